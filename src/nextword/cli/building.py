@@ -1,0 +1,128 @@
+"""Commands that make a model."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+import nextword
+from nextword.cli import common as c
+from nextword.errors import NextwordError, log
+from nextword.options import COUNT_ARCHS, Hardware, TrainOptions
+
+Destination = Annotated[Path, typer.Option("--output", "-o", metavar="MODEL", help="The model folder to write, or a .arpa file.")]
+
+
+@c.with_options(Hardware)
+def demo(
+    seconds: Annotated[float, typer.Option(min=2, help="Time to spend on training.")] = 50, **options: Any
+) -> None:
+    """Train and show a language model and a translator, offline, in about a minute."""
+    from nextword.demo import run_demo
+
+    run_demo(seconds, options)
+
+
+@c.with_options(TrainOptions)
+def train(
+    output: Destination,
+    text: c.Texts = None,
+    source: c.Source = None,
+    target: c.Target = None,
+    pairs: c.PairsFile = None,
+    valid: c.Valid = None,
+    valid_source: c.ValidSource = None,
+    valid_target: c.ValidTarget = None,
+    columns: c.Columns = "1,2",
+    header: c.Header = None,
+    delimiter: c.Delimiter = None,
+    skip_rows: c.SkipRows = 0,
+    encoding: c.Encoding = "utf-8",
+    overwrite: c.Overwrite = False,
+    **options: Any,
+) -> None:
+    """Train a language model on text, or a translator on pairs."""
+    if _names_arpa(output) and (options.get("arch") not in COUNT_ARCHS or options.get("stream")):
+        raise NextwordError(f"{output} names an ARPA file, which needs --arch ngram or bigram, without --stream.")
+    table = {"columns": columns, "header": header, "delimiter": delimiter, "skip_rows": skip_rows}
+    data, validation = c.training_data(text, source, target, pairs, valid, valid_source, valid_target, encoding, **table)
+    trainer = nextword.train_language_model if text else nextword.train_translator
+    with _saving(output, overwrite) as save:
+        save(model := trainer(data, validation, encoding, **options))
+    if model.settings["training"].get("interrupted"):
+        log.warning("The run was stopped early, so that is the best model so far.")
+        raise typer.Exit(130)
+
+
+@c.with_options(Hardware)
+def mix(
+    models: Annotated[list[Path], typer.Argument(metavar="MODEL...", help="Language models or ARPA files.")],
+    output: Destination,
+    valid: Annotated[Path | None, typer.Option(help="The text to fit the weights on.")] = None,
+    weight: Annotated[list[float] | None, typer.Option(help="Each model's weight, in place of --valid.")] = None,
+    encoding: c.Encoding = "utf-8",
+    overwrite: c.Overwrite = False,
+    **options: Any,
+) -> None:
+    """Interpolate language models."""
+    with _saving(output, overwrite) as save:
+        save(nextword.mix(models, valid, weight, encoding, **options))
+
+
+@c.with_options(Hardware)
+def prune(
+    model: c.ModelPath,
+    output: Destination,
+    ngrams: Annotated[int | None, typer.Option(help="Keep at most this many n-grams in all.")] = None,
+    megabytes: Annotated[float | None, typer.Option(help="Or keep what fits in a folder of this size.")] = None,
+    overwrite: c.Overwrite = False,
+    **options: Any,
+) -> None:
+    """Shrink an n-gram model, dropping the n-grams that matter least."""
+    loaded = c.open_model(model, options)
+    if not hasattr(loaded, "prune"):
+        raise NextwordError(f"{model} is a {loaded.arch} model. Only n-gram models are pruned.")
+    with _saving(output, overwrite) as save:
+        save(loaded.prune(ngrams, megabytes))
+
+
+@c.with_options(Hardware)
+def export(
+    model: c.ModelPath,
+    arpa: Annotated[Path | None, typer.Option(metavar="FILE", help="Write ARPA; gzipped if FILE ends in .gz.")] = None,
+    output: Annotated[Path | None, typer.Option("--output", "-o", metavar="MODEL", help="Write a model folder.")] = None,
+    encoding: Annotated[str, typer.Option(help="The encoding of an ARPA file given as MODEL.")] = "utf-8",
+    overwrite: c.Overwrite = False,
+    **options: Any,
+) -> None:
+    """Write an n-gram model as ARPA, or an ARPA file as a model folder."""
+    destination = arpa or output
+    if not destination or (arpa and output):
+        raise NextwordError("Give one of --arpa FILE and -o MODEL.")
+    with _saving(destination, overwrite, as_arpa=bool(arpa)) as save:
+        save(nextword.load(model, encoding=encoding, **options))
+
+
+def _names_arpa(path: Path) -> bool:
+    return path.name.lower().removesuffix(".gz").endswith(".arpa")
+
+
+@contextmanager
+def _saving(path: Path, overwrite: bool, as_arpa: bool = False) -> Iterator[Callable[[Any], None]]:
+    """Checks the destination before any work is done, and gives the function that writes a model there."""
+    from nextword.folder import check_replaceable, claim
+
+    def write_arpa(model: Any) -> None:
+        if not hasattr(model, "export_arpa"):
+            raise NextwordError(f"Only n-gram models can be written as ARPA, and this one is {model.arch}.")
+        model.export_arpa(path, overwrite)
+
+    if as_arpa or _names_arpa(path):
+        check_replaceable(path, overwrite)
+        yield write_arpa
+    else:
+        with claim(path, overwrite) as destination:
+            yield lambda model: destination.write(model.saved)
+    log.info(f"Saved {path}.")

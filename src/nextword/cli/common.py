@@ -1,0 +1,150 @@
+"""What the commands share: options drawn from the dataclasses, input arguments, and output."""
+
+import inspect
+import json
+import os
+import sys
+import typing
+from collections.abc import Callable, Iterable
+from dataclasses import fields
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from nextword.errors import NextwordError
+from nextword.options import Hardware, Options, flag, value_type
+from nextword.text.lines import TextFile
+from nextword.text.pairs import Aligned, Table
+
+Command = Callable[..., None]
+
+
+def _input(help: str, *names: str) -> Any:
+    return typer.Option(*names, help=help, rich_help_panel="Input")
+
+
+ModelPath = Annotated[Path, typer.Argument(metavar="MODEL", help="A model folder, or an ARPA file.")]
+InputFile = Annotated[Path, typer.Argument(metavar="[FILE]", help="Lines of text. Default: standard input.", show_default=False)]
+Texts = Annotated[list[Path] | None, typer.Argument(metavar="[TEXT]...", help="Text files, plain or gzipped, or folders of them.")]
+Source = Annotated[Path | None, _input("Source sentences, one on each line.")]
+Target = Annotated[Path | None, _input("Their translations, line for line.")]
+PairsFile = Annotated[Path | None, _input("A table of pairs: TSV, or CSV if its name ends in .csv.", "--pairs")]
+Valid = Annotated[Path | None, _input("Validation text, or table. Default: a held-out part.")]
+ValidSource = Annotated[Path | None, _input("Validation sources.")]
+ValidTarget = Annotated[Path | None, _input("Their translations.")]
+Columns = Annotated[str, _input("The table's source and target columns; 1+3,2 joins two.")]
+Header = Annotated[bool | None, _input("Whether the table's first row names its columns.")]
+Delimiter = Annotated[str | None, _input("The character between the table's columns.")]
+SkipRows = Annotated[int, typer.Option(min=0, help="Lines above the table, such as a title.", rich_help_panel="Input")]
+Encoding = Annotated[str, _input("The input files' encoding.")]
+Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace what is there.")]
+
+
+def with_options(*groups: type[Options], without: Iterable[str] = ()) -> Callable[[Command], Command]:
+    """Gives a command the groups' options. It gets those that the user set as `**options`."""
+
+    def decorate(command: Command) -> Command:
+        signature = inspect.signature(command)
+        parameters = [each for each in signature.parameters.values() if each.kind != each.VAR_KEYWORD]
+        defaults = {}
+        for each in (each for group in groups for each in fields(group) if each.name not in without):
+            kind, default = value_type(each.type), each.default
+            if typing.get_origin(kind) is tuple:
+                kind, default = list[str], None
+            names = [flag(each.name)] if default is False else []
+            option = typer.Option(*names, help=each.metadata["help"], rich_help_panel=each.metadata.get("panel"))
+            annotation = Annotated[kind | None if default is None else kind, option]  # type: ignore[valid-type]
+            parameters.append(inspect.Parameter(each.name, inspect.Parameter.KEYWORD_ONLY, default=default, annotation=annotation))
+            defaults[each.name] = default
+
+        def wrapper(**values: Any) -> None:
+            command(**{name: value for name, value in values.items() if name not in defaults or value != defaults[name]})
+
+        wrapper.__name__, wrapper.__doc__ = command.__name__, command.__doc__
+        wrapper.__signature__ = signature.replace(parameters=parameters)  # type: ignore[attr-defined]
+        wrapper.__annotations__ = {each.name: each.annotation for each in parameters}
+        return wrapper
+
+    return decorate
+
+
+def open_model(path: Path, options: dict[str, Any], task: str | None = None) -> Any:
+    """Loads a model with the hardware options, which it takes out of `options`."""
+    from nextword.loading import load
+
+    model = load(path, **{each.name: options.pop(each.name) for each in fields(Hardware) if each.name in options})
+    if task and model.settings["task"] != task:
+        raise NextwordError(f"{path} is a {model.settings['task']}, and this needs a {task}.")
+    return model
+
+
+def files(paths: Iterable[Path], encoding: str) -> list[TextFile]:
+    return [TextFile(path, encoding) for path in paths]
+
+
+def training_data(
+    text: list[Path] | None,
+    source: Path | None,
+    target: Path | None,
+    pairs: Path | None,
+    valid: Path | None,
+    valid_source: Path | None,
+    valid_target: Path | None,
+    encoding: str,
+    **table: Any,
+) -> tuple[Any, Any]:
+    """The training and validation data that the arguments name: lists of files, or else pairs."""
+    if sum(map(bool, (text, source or target, pairs))) != 1:
+        raise NextwordError("Give one of: text files; --source with --target; or --pairs.")
+    if bool(source) != bool(target) or bool(valid_source) != bool(valid_target):
+        prefix = "--" if bool(source) != bool(target) else "--valid-"
+        raise NextwordError(f"{prefix}source and {prefix}target go together.")
+    if valid_source and (text or valid):
+        raise NextwordError("--valid-source and --valid-target are for a translator that has no --valid.")
+    if text:
+        return files(text, encoding), valid and files([valid], encoding)
+
+    def read(table_path: Path | None, *sides: Path | None) -> Table | Aligned | None:
+        if table_path:
+            return Table(table_path, encoding=encoding, **table)
+        return Aligned(*files(filter(None, sides), encoding)) if all(sides) else None
+
+    return read(pairs, source, target), read(valid, valid_source, valid_target)
+
+
+def argument_text(text: str) -> str:
+    """Arguments are UTF-8, whatever the locale."""
+    return os.fsencode(text).decode(errors="replace")
+
+
+def emit(lines: Iterable[str]) -> None:
+    sys.stdout.write("".join([line + "\n" for line in lines]))
+    sys.stdout.flush()
+
+
+def as_json(value: Any) -> str:
+    """One line for any reader: these three characters end a line for some."""
+    text = json.dumps(value, ensure_ascii=False, allow_nan=False)
+    return text if text.isascii() else text.translate({code: f"\\u{code:04x}" for code in (0x85, 0x2028, 0x2029)})
+
+
+def show(figures: dict[str, Any], json_wanted: bool) -> None:
+    """Prints figures as one JSON object, or as a name and a value on each line."""
+    if json_wanted:
+        return emit([as_json(figures)])
+    width = max(map(len, figures))
+    emit(f"{name.replace('_', ' '):{width}}  {_readable(value)}" for name, value in figures.items())
+
+
+def _readable(value: Any) -> str:
+    if isinstance(value, dict):
+        return ", ".join(f"{name} {_readable(each)}" for name, each in value.items() if not isinstance(each, dict))
+    if isinstance(value, list):
+        return "; ".join(map(_readable, value))
+    if isinstance(value, bool) or value is None:
+        return {True: "yes", False: "no", None: "n/a"}[value]
+    if isinstance(value, float):
+        return f"{value:,.2f}" if abs(value) >= 10 else f"{value:.4g}"
+    return f"{value:,}" if isinstance(value, int) else str(value)

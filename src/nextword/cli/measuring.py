@@ -1,0 +1,124 @@
+"""Commands that measure text, or describe a model."""
+
+import math
+import sys
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from nextword.cli import common as c
+from nextword.cli.decoding import Ensemble, Glossary, Lm, LmWeight, open_models, read_glossary
+from nextword.errors import NextwordError
+from nextword.options import LM_WEIGHT, DecodeOptions, Hardware, flag
+from nextword.text.lines import TextFile, batched
+from nextword.text.pairs import Table, aligned_lines
+
+
+@c.with_options(Hardware)
+def score(
+    model: c.ModelPath,
+    file: c.InputFile = Path("-"),
+    words: Annotated[bool, typer.Option("--words", help="Give each word's surprisal, in bits.")] = False,
+    log10: Annotated[bool, typer.Option("--log10", help="Give logarithms to base 10, as ARPA does.")] = False,
+    start: Annotated[bool, typer.Option(help="Begin each line with the start symbol (n-gram models).")] = True,
+    end: Annotated[bool, typer.Option(help="Count each line's end symbol.")] = True,
+    field: Annotated[str | None, typer.Option(help="Read JSON Lines, and score this field.")] = None,
+    max_perplexity: Annotated[float | None, typer.Option(help="Print only the input lines at or under this.")] = None,
+    source: c.Source = None,
+    target: c.Target = None,
+    encoding: c.Encoding = "utf-8",
+    json: c.Json = False,
+    **options: Any,
+) -> None:
+    """Give each line's log-probability; for a translator, that of given translations."""
+    from nextword.filtering import score_records
+
+    loaded = c.open_model(model, options)
+    if loaded.settings["task"] == "translator":
+        if field or max_perplexity is not None or not (start and end):
+            raise NextwordError("--field, --max-perplexity, --no-start and --no-end are for language models.")
+        if bool(source) != bool(target):
+            raise NextwordError("--source and --target go together.")
+        rows = aligned_lines(*c.files([source, target], encoding)) if source and target else Table(file, header=False, encoding=encoding, keep_blank=True)
+        for part in batched(rows, 1 if str(file) == "-" and not source else 2048):
+            c.emit(_score_line(each, log10, json) for each in loaded.score(*zip(*part), words=words))
+        return
+    if source or target:
+        raise NextwordError(f"{model} is a language model. --source and --target are for a translator.")
+    for records in score_records(loaded, TextFile(file, encoding), field, words=words, start=start, end=end):
+        if max_perplexity is not None:
+            sys.stdout.buffer.write(records.under(max_perplexity))
+            sys.stdout.buffer.flush()
+        elif json or words:
+            c.emit(_score_line(each, log10, json) for each in records.scores())
+        else:
+            totals = (records.columns[0] / (math.log(10) if log10 else 1)).tolist()
+            sys.stdout.write("%.4f\n" * len(totals) % tuple(totals))
+            sys.stdout.flush()
+
+
+def _score_line(score: Any, log10: bool, json: bool) -> str:
+    if json:
+        figures = score.to_json()
+        return c.as_json(figures | {"log10": figures["logprob"] and score.log10} if log10 else figures)
+    words = "".join(f"\t{word} {bits:.2f}" for word, bits in score.words or ())
+    return f"{score.log10 if log10 else score.logprob:.4f}{words}"
+
+
+@c.with_options(DecodeOptions, Hardware)
+def evaluate(
+    model: c.ModelPath,
+    text: c.Texts = None,
+    source: c.Source = None,
+    target: Annotated[list[Path] | None, typer.Option(help="References, line for line. Can be repeated.", rich_help_panel="Input")] = None,
+    pairs: c.PairsFile = None,
+    columns: c.Columns = "1,2",
+    header: c.Header = None,
+    delimiter: c.Delimiter = None,
+    skip_rows: c.SkipRows = 0,
+    encoding: c.Encoding = "utf-8",
+    items: Annotated[bool, typer.Option("--items", help="List each line with its output and errors, worst first.")] = False,
+    glossary: Glossary = None,
+    ensemble: Ensemble = None,
+    lm: Lm = None,
+    lm_weight: LmWeight = LM_WEIGHT,
+    json: c.Json = False,
+    **options: Any,
+) -> None:
+    """Measure a model: perplexity on text, or BLEU, chrF and error rates on pairs."""
+    table = {"columns": columns, "header": header, "delimiter": delimiter, "skip_rows": skip_rows}
+    data, _ = c.training_data(text, source, target[0] if target else None, pairs, None, None, None, encoding, **table)
+    loaded = open_models(model, "language model" if text else "translator", options, ensemble, lm, lm_weight)
+    listed: list[Any] = []
+    if text:
+        if options or glossary:
+            raise NextwordError(f"{flag(next(iter(options), 'glossary'))} is for a translator.")
+        if items:
+            from nextword.filtering import worst_lines
+
+            figures, listed = worst_lines(loaded, data)
+        else:
+            figures = loaded.evaluate(data).to_json()
+    else:
+        texts = c.files([source, *target], encoding) if source and target else [data]
+        quality = loaded.evaluate(*texts, glossary=read_glossary(glossary, encoding), **options)
+        figures, listed = quality.to_json(), [item._asdict() for item in quality.items]
+    c.show(figures | {"items": listed} if items and json else figures, json)
+    if items and not json:
+        c.emit(["", "\t".join(listed[0])] + ["\t".join(map(_cell, item.values())) for item in listed])
+
+
+def _cell(value: Any) -> str:
+    return f"{value:.2f}" if isinstance(value, float) else str(value).replace("\t", " ")
+
+
+def info(
+    model: c.ModelPath,
+    verify: Annotated[bool, typer.Option("--verify", help="Check every byte against its checksum.")] = False,
+    json: c.Json = False,
+) -> None:
+    """Describe a model."""
+    from nextword.loading import load
+
+    c.show(load(model, verify).info(), json)

@@ -1,0 +1,1 @@
+"""Perplexity, BLEU, chrF, error rates and reports."""

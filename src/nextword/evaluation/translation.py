@@ -1,0 +1,60 @@
+"""A translator's quality against references: BLEU and chrF by sacreBLEU, exact match and edit distance."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, fields
+from typing import Any, NamedTuple
+
+
+class Item(NamedTuple):
+    line: int
+    source: str
+    output: str
+    reference: str  # The nearest one.
+    errors: int  # Symbols inserted, deleted or replaced.
+    symbols: int  # In the reference.
+
+
+@dataclass(frozen=True)
+class Quality:
+    """Every figure is from 0 to 100. `items` lists each line, worst first."""
+
+    bleu: float
+    chrf: float
+    exact_match: float
+    symbol_error_rate: float
+    lines: int
+    symbols: str  # What the error rate counts.
+    bleu_signature: str
+    chrf_signature: str
+    items: list[Item] = field(repr=False)
+
+    def to_json(self) -> dict[str, Any]:
+        return {each.name: getattr(self, each.name) for each in fields(self) if each.repr}
+
+
+def judge(
+    rows: Sequence[tuple[int, Sequence[str]]], outputs: Sequence[str], by_words: bool
+) -> Quality:
+    """`rows` holds each line's number, then its source and references. A blank reference is a missing one."""
+    from rapidfuzz.distance import Levenshtein
+    from sacrebleu import BLEU, CHRF
+
+    items, exact = [], 0
+    symbols = str.split if by_words else list
+    for (number, (source, *references)), output in zip(rows, outputs):
+        errors, nearest = min((Levenshtein.distance(symbols(output), symbols(each)), each) for each in references if each)
+        items.append(Item(number, source, output, nearest, errors, len(symbols(nearest))))
+        exact += output.split() == nearest.split()
+    columns: Any = [[line or None for line in column] for column in zip(*(row[1:] for _, row in rows))]
+    bleu, chrf = BLEU(force=True), CHRF()
+    return Quality(
+        bleu=min(100.0, bleu.corpus_score(outputs, columns).score),
+        chrf=chrf.corpus_score(outputs, columns).score,
+        exact_match=100 * exact / len(items),
+        symbol_error_rate=min(100.0, 100 * sum(item.errors for item in items) / max(1, sum(item.symbols for item in items))),
+        lines=len(items),
+        symbols="words" if by_words else "characters",
+        bleu_signature=str(bleu.get_signature()),
+        chrf_signature=str(chrf.get_signature()),
+        items=sorted(items, key=lambda item: (-item.errors / max(1, item.symbols), item.line)),
+    )

@@ -1,0 +1,42 @@
+"""Opening a model folder or an ARPA file."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+from nextword.errors import NextwordError
+from nextword.folder import Saved, damaged, read_folder
+from nextword.options import Hardware
+
+
+def load(path: str | os.PathLike[str], verify: bool = False, encoding: str = "utf-8", **hardware: Any) -> Any:
+    """A `LanguageModel` or a `Translator`. `verify` checks every byte; `threads` and `device` say where it runs."""
+    path, chosen = Path(path), Hardware.of(hardware)
+    if not path.exists():
+        raise NextwordError(f"There is no model at {path}.")
+    if not path.is_dir():
+        from nextword.ngram_model import NgramModel
+
+        return NgramModel.from_arpa(path, encoding, chosen)
+    try:
+        return model_of(read_folder(path, verify), chosen)
+    except (KeyError, TypeError, AttributeError) as error:
+        raise damaged(path, f"model.json lacks or misstates an entry ({error})") from None
+
+
+def model_of(saved: Saved, hardware: Hardware) -> Any:
+    if saved.settings["task"] == "translator":
+        from nextword.translator import Translator
+
+        return Translator(saved, hardware)
+    if "ngram" in saved.settings:
+        from nextword.ngram_model import NgramModel
+
+        return NgramModel(saved, hardware)
+    if "mix" in saved.settings:
+        from nextword.mixed_model import MixedModel
+
+        return MixedModel(saved, hardware)
+    from nextword.language_model import LanguageModel
+
+    return LanguageModel(saved, hardware)

@@ -1,0 +1,106 @@
+"""Recurrent translators (Sutskever et al. 2014; with attention, Luong et al. 2015).
+
+Attention comes after the recurrence and does not feed back into it, so training runs the fused kernel
+over a whole sentence, and attention as one product.
+"""
+
+import torch
+from torch import Tensor, nn
+
+from nextword.nets.attention import FeedForward, SourceAttention, attend, padding_bias, present
+from nextword.nets.base import Dropout, Net, Tensors, primitive
+from nextword.nets.config import NetConfig
+from nextword.nets.recurrence import SKIP_GAIN, Recurrence, Stack
+
+
+@primitive
+def reverse(x: Tensor, lengths: Tensor) -> Tensor:
+    """Each row of [B, S, E] back to front, with its padding left at the end."""
+    rows, width = x.shape[:2]
+    places = torch.arange(width, device=x.device)
+    places = torch.where(places < lengths[:, None], lengths[:, None] - 1 - places, places)
+    places = places + width * torch.arange(rows, device=x.device)[:, None]
+    return x.flatten(0, 1).index_select(0, places.flatten()).view_as(x)
+
+
+@primitive
+def blank(x: Tensor, width: int) -> Tensor:
+    """Zeros of [B, width]."""
+    return x.new_zeros(x.size(0), width)
+
+
+class Bidirectional(nn.Module):
+    """One layer that reads the source from each end, added to its input."""
+
+    def __init__(self, layer: type[Recurrence], config: NetConfig) -> None:
+        super().__init__()
+        half = config.embedding // 2
+        self.rightward, self.leftward = (layer(config.embedding, half, config) for _ in range(2))
+        self.norm, self.dropout = nn.LayerNorm(config.embedding), Dropout(config.dropout)
+
+    def forward(self, x: Tensor, lengths: Tensor) -> Tensor:
+        start = (blank(x, self.rightward.hidden),) * self.rightward.parts
+        leftward = reverse(self.leftward(reverse(x, lengths), start)[0], lengths)
+        return self.norm(x + SKIP_GAIN * self.dropout(torch.cat([self.rightward(x, start)[0], leftward], 2)))
+
+
+class EncoderDecoder(Net):
+    def __init__(self, layer: type[Recurrence], config: NetConfig) -> None:
+        super().__init__(config, config.hidden)
+        self.encoder = nn.ModuleList(Bidirectional(layer, config) for _ in range(config.encoder_layers))
+        self.bridge = nn.Linear(config.embedding, config.hidden)
+        self.decoder = Stack(layer, config, skip=0.5)
+        if config.attention:
+            self.source_attention = SourceAttention(config)
+        self.feed_forward = FeedForward(config, 2 * config.embedding)
+        self.norm = nn.LayerNorm(config.embedding)
+
+    def encode(self, source: Tensor, lengths: Tensor) -> tuple[Tensors, Tensors]:
+        x = self.dropout(self.embed_source(source))
+        for layer in self.encoder:
+            x = layer(x, lengths)
+        memory: Tensors = ()
+        if self.config.attention:
+            mask = present(source, lengths)
+            summary = (x * mask.unsqueeze(2)).sum(1) / lengths.float().unsqueeze(1)
+            memory = (*self.source_attention.attention.remember(x), padding_bias(mask))
+        else:  # Each direction's final state.
+            half = self.config.embedding // 2
+            summary = torch.cat([reverse(x, lengths).select(1, 0)[:, :half], x.select(1, 0)[:, half:]], 1)
+        return (torch.tanh(self.bridge(summary)),) * (self.config.layers * self.decoder.parts), memory
+
+    def forward(self, tokens: Tensor, state: Tensors, memory: Tensors = ()) -> tuple[Tensor, Tensors]:
+        embedded = self.embedding(tokens if self.config.feedback else tokens * 0)
+        x, state = self.decoder(self.dropout(embedded), state)
+        if memory:
+            x = self.source_attention(x, *memory)
+        return self.norm(self.feed_forward(x)), state
+
+
+class TextbookEncoderDecoder(Net):
+    """The decoder starts from the encoder's last output. With attention over the encoder's outputs s,
+    a = softmax(h . s), c = sum of a s, and the prediction is made from tanh(W [h; c]).
+    """
+
+    def __init__(self, layer: type[Recurrence], config: NetConfig) -> None:
+        super().__init__(config, config.hidden)
+        self.encoder, self.decoder = Stack(layer, config), Stack(layer, config)
+        if config.attention:
+            self.combine = nn.Linear(2 * config.hidden, config.hidden)
+
+    def encode(self, source: Tensor, lengths: Tensor) -> tuple[Tensors, Tensors]:
+        parts = self.config.layers * self.decoder.parts
+        embedded = self.dropout(self.embed_source(source))
+        s, _ = self.encoder(embedded, (blank(embedded, self.config.hidden),) * parts)
+        state = (reverse(s, lengths).select(1, 0),) * parts
+        if not self.config.attention:
+            return state, ()
+        return state, (s.transpose(1, 2).unsqueeze(1), s.unsqueeze(1), padding_bias(present(source, lengths)))
+
+    def forward(self, tokens: Tensor, state: Tensors, memory: Tensors = ()) -> tuple[Tensor, Tensors]:
+        embedded = self.embedding(tokens if self.config.feedback else tokens * 0)
+        h, state = self.decoder(self.dropout(embedded), state)
+        if memory:
+            keys, values, bias = memory
+            h = torch.tanh(self.combine(torch.cat([h, attend(h, keys, values, bias, 1, self.config.hidden)], 2)))
+        return h, state

@@ -1,0 +1,107 @@
+"""A recurrent layer, and the language model that stacks such layers. A family supplies the cell."""
+
+from typing import ClassVar
+
+import torch
+from torch import Tensor, nn
+
+from nextword.nets.base import Dropout, Net, Tensors, drop
+from nextword.nets.config import NetConfig
+
+SKIP_GAIN = 3.0  # A cell's outputs are small beside the embeddings that they are added to.
+
+
+class Recurrence(nn.Module):
+    """`cell` is the equation for one token. `sequence` runs a whole sequence, and must agree with it."""
+
+    gates: ClassVar[int] = 1
+    parts: ClassVar[int] = 1  # Tensors in the state.
+
+    def __init__(self, inputs: int, hidden: int, config: NetConfig) -> None:
+        super().__init__()
+        self.hidden, self.config = hidden, config
+        self.from_input = nn.Linear(inputs, self.gates * hidden)
+        self.stepwise = False  # Set while every call has T = 1.
+
+    def cell(self, x: Tensor, state: Tensors) -> Tensors:
+        """The next state, whose first part is the output, from [B, E] and parts of [B, H]."""
+        raise NotImplementedError
+
+    def sequence(self, x: Tensor, state: Tensors) -> tuple[Tensor, Tensors]:
+        """Every output and the last state, from [B, T, E]."""
+        raise NotImplementedError
+
+    def forward(self, x: Tensor, state: Tensors) -> tuple[Tensor, Tensors]:
+        if not self.stepwise:
+            return self.sequence(x, state)
+        state = self.cell(x.squeeze(1), state)
+        return state[0].unsqueeze(1), state
+
+
+class FusedRecurrence(Recurrence):
+    """A layer whose gates see the last output, and which PyTorch and ONNX each have as one operator."""
+
+    def __init__(self, inputs: int, hidden: int, config: NetConfig) -> None:
+        super().__init__(inputs, hidden, config)
+        self.from_state = nn.Linear(hidden, self.gates * hidden)
+
+    def kernel_arguments(self) -> tuple[list[Tensor], bool, int, float, bool, bool, bool]:
+        """The weights, then: with biases, one layer, no dropout, training, one direction, batch first."""
+        recurrent: Tensor = self.from_state.weight
+        if self.training and self.config.weight_dropout:  # DropConnect (Merity et al. 2018).
+            recurrent = drop(recurrent, self.config.weight_dropout)
+        weights = [self.from_input.weight, recurrent, self.from_input.bias, self.from_state.bias]
+        return weights, True, 1, 0.0, self.training, False, True
+
+
+class Gain(nn.Module):
+    def forward(self, x: Tensor) -> Tensor:
+        return SKIP_GAIN * x
+
+
+class Stack(nn.Module):
+    """L recurrent layers. In the textbook net each reads the one below.
+
+    Otherwise each adds to a running sum of width E, of which the embedding itself is the share `skip`.
+    """
+
+    def __init__(self, layer: type[Recurrence], config: NetConfig, skip: float = 0.0) -> None:
+        super().__init__()
+        self.config, self.parts, self.skip = config, layer.parts, skip
+        embedding, hidden = config.embedding, config.hidden
+        widths = [hidden if config.textbook and index else embedding for index in range(config.layers)]
+        self.layers = nn.ModuleList(layer(width, hidden, config) for width in widths)
+        self.dropout = Dropout(config.dropout)
+        if not config.textbook:
+            self.norms = nn.ModuleList(nn.LayerNorm(embedding) for _ in widths[1:])
+            self.projections = nn.ModuleList(
+                Gain() if hidden == embedding else nn.Linear(hidden, embedding, bias=False) for _ in widths
+            )
+
+    def forward(self, x: Tensor, state: Tensors) -> tuple[Tensor, Tensors]:
+        after: Tensors = ()
+        for index, layer in enumerate(self.layers):
+            summed = index and not self.config.textbook
+            before = state[index * self.parts : (index + 1) * self.parts]
+            output, parts = layer(self.norms[index - 1](x) if summed else x, before)
+            output, after = self.dropout(output), after + parts
+            if not self.config.textbook:
+                output = self.projections[index](output)
+            x = x + output if summed else self.skip * x + output if self.skip else output
+        return x, after
+
+
+class RecurrentLanguageNet(Net):
+    def __init__(self, layer: type[Recurrence], config: NetConfig) -> None:
+        super().__init__(config, config.hidden)
+        self.stack = Stack(layer, config)
+
+    def initial_state(self, rows: int) -> Tensors:
+        return tuple(self.zeros(rows, self.config.hidden) for _ in range(self.config.layers * self.stack.parts))
+
+    def forward(self, tokens: Tensor, state: Tensors, memory: Tensors = ()) -> tuple[Tensor, Tensors]:
+        return self.stack(self.dropout(self.embedding(tokens)), state)
+
+
+def activate(x: Tensor, name: str) -> Tensor:
+    return torch.tanh(x) if name == "tanh" else torch.sigmoid(x)

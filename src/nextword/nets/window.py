@@ -1,0 +1,41 @@
+"""The fixed-window neural language model (Bengio et al. 2003)."""
+
+import torch
+from torch import Tensor, nn
+
+from nextword.nets.attention import FeedForward
+from nextword.nets.base import Net, Tensors
+from nextword.nets.config import NetConfig
+from nextword.nets.recurrence import activate
+
+
+class WindowNet(Net):
+    """e joins the embeddings of the last N-1 words; h = f(W e + b1); y = softmax(U h + b2).
+
+    The state is the N-1 ids last read. Outside the textbook, h is brought to the embeddings' width, so that
+    U can be their table, and any further layers are feed-forward blocks.
+    """
+
+    def __init__(self, config: NetConfig) -> None:
+        super().__init__(config, config.hidden)
+        self.hidden = nn.Linear(config.context * config.embedding, config.hidden)
+        if not config.textbook:
+            self.projection = nn.Linear(config.hidden, config.embedding)
+            self.blocks = nn.ModuleList(FeedForward(config, config.hidden) for _ in range(config.layers - 1))
+            self.norm = nn.LayerNorm(config.embedding)
+
+    def initial_state(self, rows: int) -> Tensors:
+        return (self.zeros(rows, self.config.context).long(),)  # Id 0 is the start symbol.
+
+    def forward(self, tokens: Tensor, state: Tensors, memory: Tensors = ()) -> tuple[Tensor, Tensors]:
+        size = self.config.context
+        text = torch.cat([state[0], tokens], 1)
+        embedded = self.dropout(self.embedding(text))
+        e = torch.cat([embedded[:, 1 + shift : 1 + shift - size or None] for shift in range(size)], -1)
+        h = self.dropout(activate(self.hidden(e), self.config.activation))
+        if not self.config.textbook:
+            h = self.projection(h)
+            for block in self.blocks:
+                h = block(h)
+            h = self.norm(h)
+        return h, (text[:, -size:],)

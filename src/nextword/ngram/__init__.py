@@ -1,0 +1,1 @@
+"""Count models in NumPy and Numba: count, smooth, look up, prune, and ARPA."""

@@ -1,0 +1,1 @@
+"""Exports a net to ONNX graphs, and runs those through the three operations."""

@@ -1,0 +1,46 @@
+"""The one place that imports ONNX Runtime. A graph can read the model's own files and no others."""
+
+import os
+import threading
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from nextword.errors import NextwordError
+
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # It is on by default, and is read at import.
+
+import onnxruntime
+
+onnxruntime.disable_telemetry_events()
+
+
+class Sessions:
+    """A model's graphs, each opened when it is first needed."""
+
+    def __init__(self, files: Mapping[str, Any]) -> None:
+        self.files = files
+        self._open: dict[tuple[str, int], Any] = {}
+        self._lock = threading.Lock()
+
+    def get(self, name: str, threads: int = 1) -> Any:
+        if (name, threads) not in self._open:
+            with self._lock:
+                if (name, threads) not in self._open:
+                    self._open[name, threads] = self._load(name, threads)
+        return self._open[name, threads]
+
+    def _load(self, name: str, threads: int) -> Any:
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads = threads
+        options.log_severity_level = 4
+        options.enable_mem_pattern = False  # It would keep a plan for every shape of input ever seen.
+        weights = {file: np.frombuffer(data, np.uint8) for file, data in self.files.items() if file.endswith(".safetensors")}
+        options.add_external_initializers_from_files_in_memory(
+            list(weights), list(weights.values()), [len(data) for data in weights.values()]
+        )
+        try:
+            return onnxruntime.InferenceSession(bytes(self.files[f"{name}.onnx"]), options, ["CPUExecutionProvider"])
+        except Exception as error:  # ONNX Runtime's errors share no narrower base.
+            raise NextwordError(f"The model's {name}.onnx is damaged: {str(error)[:200]}") from None

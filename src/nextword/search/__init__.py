@@ -1,0 +1,1 @@
+"""Sampling, beam search, word prediction and mixtures, written once on the three operations."""

@@ -1,0 +1,53 @@
+"""What an output may not hold: control symbols, banned words, repeats, or too few or too many tokens."""
+
+from collections.abc import Sequence
+from functools import cached_property
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from nextword.search.phrases import Phrases
+from nextword.text.tokens import END, Floats, Ids, Tokeniser
+
+
+class Rules:
+    """`max_lengths` has an entry for each source, and so has `required` if it is given."""
+
+    def __init__(
+        self,
+        tokeniser: Tokeniser,
+        max_lengths: Sequence[int],
+        min_length: int = 0,
+        no_repeat: int | None = None,
+        banned: Phrases | None = None,
+        required: Sequence[Phrases] | None = None,
+    ) -> None:
+        self.tokeniser, self.max_lengths, self.min_length = tokeniser, np.array(max_lengths), min_length
+        self.no_repeat, self.banned, self.required = no_repeat, banned, required
+        self.never = [*tokeniser.unwritable, *(banned.whole_tokens if banned else ())]
+
+    @property
+    def need_every_token(self) -> bool:
+        """Whether a step's best few tokens might all be ruled out."""
+        return bool(self.no_repeat or self.banned or self.required)
+
+    @cached_property
+    def penalty(self) -> Floats:
+        """[V]: minus infinity at the tokens that are never written, else 0."""
+        penalty = np.zeros(len(self.tokeniser), np.float32)
+        penalty[self.never] = -np.inf
+        return penalty
+
+    def restrict(self, logprobs: Floats, written: Ids, prompt: Ids) -> None:
+        """Rules tokens out of [rows, V], given what each row has written since the prompt."""
+        logprobs[:, self.never] = -np.inf
+        if written.shape[1] < self.min_length:
+            logprobs[:, END] = -np.inf
+        if self.no_repeat and len(prompt) - 1 + written.shape[1] >= self.no_repeat:
+            text = np.concatenate([np.tile(prompt[1:], (len(written), 1)), written], 1)
+            windows = sliding_window_view(text, self.no_repeat, 1)
+            rows, places = np.nonzero((windows[:, :, :-1] == windows[:, -1:, 1:]).all(2))
+            logprobs[rows, windows[rows, places, -1]] = -np.inf
+        if self.banned:
+            for row, tokens in zip(logprobs, written.tolist()):
+                row[self.banned.completing(tokens)] = -np.inf

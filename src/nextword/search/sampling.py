@@ -1,0 +1,127 @@
+"""Argmax, and sampling with temperature, top-k and top-p (Holtzman et al. 2020)."""
+
+import itertools
+import zlib
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from nextword.search.protocol import Predictor, best_columns
+from nextword.search.rules import Rules
+from nextword.text.tokens import END, Floats, Ids
+
+_BLOCK = 128
+
+
+@dataclass(frozen=True)
+class Sampler:
+    temperature: float = 1.0
+    top_k: int | None = None
+    top_p: float = 1.0
+
+    @property
+    def greedy(self) -> bool:
+        return self.top_k == 1 or self.temperature == 0
+
+    def weights(self, logprobs: Floats) -> Floats:
+        """Each column's chance, up to a factor. `logprobs` is sorted if top-k or top-p applies."""
+        weights = logprobs - np.maximum(logprobs.max(1, keepdims=True), -1e30)
+        if self.temperature != 1:
+            weights *= min(1 / self.temperature, 1e30)
+        np.exp(weights, out=weights)
+        if self.top_k:
+            weights[:, self.top_k :] = 0
+        if self.top_p < 1:
+            sums = weights.cumsum(1, dtype=np.float64)
+            weights[:, 1:] *= sums[:, :-1] < (self.top_p - 1e-6) * sums[:, -1:]
+        return weights
+
+
+ARGMAX = Sampler(top_k=1)
+
+
+def row_generators(seed: int | None, sources: Sequence[Ids], numbers: Sequence[int]) -> list[np.random.Generator]:
+    """A generator for each row, from its own source and sample number, so that the batch does not matter."""
+    seed = int(np.random.default_rng().integers(2**63)) if seed is None else seed
+    checksums = [zlib.crc32(source.astype(np.int32).tobytes()) for source in sources]
+    return [np.random.default_rng([seed, checksum, number]) for checksum, number in zip(checksums, numbers)]
+
+
+def _draw(weights: Floats, uniforms: Floats) -> Ids:
+    """A column of each row. A running sum is slow, so a wide row first draws a block of columns."""
+    width, rows = weights.shape[1], np.arange(len(weights))
+    if width <= 4 * _BLOCK:
+        sums = weights.cumsum(1, dtype=np.float64)
+        return (sums > uniforms[:, :1] * sums[:, -1:]).argmax(1)
+    first = _BLOCK * _draw(np.add.reduceat(weights, np.arange(0, width, _BLOCK), 1), uniforms)
+    columns = first[:, None] + np.arange(_BLOCK)
+    inside = weights[rows[:, None], np.minimum(columns, width - 1)] * (columns < width)
+    return first + _draw(inside, np.roll(uniforms, -1, 1))
+
+
+def sample_steps(
+    model: Predictor,
+    sources: Sequence[Ids],
+    prompt: Ids,
+    rules: Rules,
+    sampler: Sampler,
+    generators: Sequence[np.random.Generator] = (),
+) -> Iterator[tuple[Ids, Ids]]:
+    """At each step, the rows still being written and their new tokens. `prompt` begins with the start symbol."""
+    greedy, dense = sampler.greedy, rules.need_every_token
+    wanted = 1 if greedy else sampler.top_k
+    state = model.start(sources, prompt[:-1])
+    rows = np.arange(len(sources))
+    tokens, written = np.full(len(rows), prompt[-1], np.int64), np.zeros((len(rows), 0), np.int64)
+    last_steps = set(rules.max_lengths.tolist())
+    for length in itertools.count():
+        early = length < rules.min_length
+        best = None if dense or not wanted else wanted + len(rules.never) + early
+        logprobs, ids, _, state = model.step(state, tokens, best)
+        if ids is None:
+            rules.restrict(logprobs, written if dense else np.empty((0, length), int), prompt)
+            if wanted or sampler.top_p < 1:
+                ids = best_columns(logprobs, wanted) if wanted else np.argsort(-logprobs, 1)
+                logprobs = np.take_along_axis(logprobs, ids, 1)
+        else:
+            logprobs += rules.penalty.take(ids)
+            if early:
+                logprobs[ids == END] = -np.inf
+            if not greedy:
+                order = best_columns(logprobs, wanted or 1)
+                logprobs, ids = np.take_along_axis(logprobs, order, 1), np.take_along_axis(ids, order, 1)
+        if greedy:
+            tokens = logprobs.argmax(1)
+        else:
+            uniforms = np.array([generators[row].random(3) for row in rows.tolist()])
+            tokens = _draw(sampler.weights(logprobs), uniforms)
+        if ids is not None:
+            places = tokens + np.arange(0, ids.size, ids.shape[1])
+            tokens = ids.take(places)
+            if dense or not greedy or early:  # Where nothing is allowed, the line ends.
+                tokens[logprobs.take(places) == -np.inf] = END
+        yield rows, tokens
+        if dense:
+            written = np.concatenate([written, tokens[:, None]], 1)
+        if length + 1 in last_steps or not tokens.all():
+            going = np.flatnonzero((tokens != END) & (rules.max_lengths[rows] > length + 1))
+            if not len(going):
+                return
+            state, rows, tokens, written = model.select(state, going[:, None]), rows[going], tokens[going], written[going]
+
+
+def sample(
+    model: Predictor,
+    sources: Sequence[Ids],
+    prompt: Ids,
+    rules: Rules,
+    sampler: Sampler,
+    generators: Sequence[np.random.Generator] = (),
+) -> list[list[int]]:
+    """Each row's tokens, with the end symbol unless the length limit stopped it."""
+    outputs: list[list[int]] = [[] for _ in sources]
+    for rows, tokens in sample_steps(model, sources, prompt, rules, sampler, generators):
+        for row, token in zip(rows.tolist(), tokens.tolist()):
+            outputs[row].append(token)
+    return outputs

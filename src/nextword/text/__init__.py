@@ -1,0 +1,1 @@
+"""Reading files, and cutting text into word, character and subword tokens."""

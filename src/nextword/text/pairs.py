@@ -1,0 +1,153 @@
+"""Streaming readers for pairs: two aligned files, or the columns of a TSV or CSV table."""
+
+import csv
+import itertools
+import os
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import TypeAlias
+
+from nextword import limits
+from nextword.errors import NextwordError, log, plural
+from nextword.text.lines import SPACE, Text, TextFile, name_of, one_line, read_lines
+
+_COLUMN_NAMES = re.compile(
+    r"(source|target|src|tgt|trg|input|output|text|sentence|translation|word|lemma|pronunciation|english)"
+    r"([ _-]?(text|sentence|\d))?",
+    re.IGNORECASE,
+)
+
+
+def aligned_lines(*texts: Text) -> Iterator[tuple[str, ...]]:
+    """Line N of each text, together. Blank lines at the end of a longer one do not count."""
+    rows = itertools.zip_longest(*(read_lines(text) for text in texts))
+    for done, row in enumerate(rows):
+        if None not in row:
+            yield row
+            continue
+        counts, has_text = [done] * len(texts), False
+        for rest in itertools.chain([row], rows):
+            counts = [count + (line is not None) for count, line in zip(counts, rest)]
+            has_text |= any(line and line.strip(SPACE) for line in rest)
+        if has_text:
+            other = next(index for index, count in enumerate(counts) if count != counts[0])
+            raise NextwordError(
+                f"{name_of(texts[0])} has {plural(counts[0], 'line')} but {name_of(texts[other])} has "
+                f"{counts[other]:,}. Line N of one must translate line N of the other."
+            )
+
+
+@dataclass(frozen=True)
+class Aligned:
+    """Two texts, where line N of one translates line N of the other."""
+
+    source: Text
+    target: Text
+
+    def __str__(self) -> str:
+        return f"{name_of(self.source)} and {name_of(self.target)}"
+
+    def __iter__(self) -> Iterator[tuple[str, ...]]:
+        return aligned_lines(self.source, self.target)
+
+
+@dataclass(frozen=True)
+class Table:
+    """A TSV file, or CSV if its name ends in `.csv`. `columns="1+3,2"` joins two columns as the source."""
+
+    path: str | os.PathLike[str]
+    columns: str = "1,2"
+    header: bool | None = None  # None refuses a first row that looks like a header.
+    delimiter: str | None = None
+    encoding: str = "utf-8"
+    skip_rows: int = 0
+    keep_blank: bool = False  # Whether a blank row is a pair of blanks.
+
+    def __str__(self) -> str:
+        return str(TextFile(self.path))
+
+    def __iter__(self) -> Iterator[tuple[str, ...]]:
+        if not re.fullmatch(r"[1-9]\d*(\+[1-9]\d*)*,[1-9]\d*(\+[1-9]\d*)*", self.columns.replace(" ", "")):
+            raise NextwordError(f"--columns takes numbers from 1, as in 1,2 or 1+3,2, not {self.columns!r}.")
+        sides = [[int(number) - 1 for number in side.split("+")] for side in self.columns.split(",")]
+        needed = max(map(max, sides)) + 1
+        width = 0
+        for number, row in self._rows():
+            if not any(cells := [one_line(cell).strip(SPACE) for cell in row]):
+                yield from [("", "")] * self.keep_blank
+                continue
+            if not width:
+                width = len(cells)
+                self._check_first_row(number, cells, sides, needed)
+                if self.header:
+                    continue
+            if self._is_csv and any(cells[width:]):
+                raise NextwordError(
+                    f"{self}, line {number:,}, has {len(cells)} columns where the first row has {width}. "
+                    "Quote the fields that hold the delimiter, or name another with --delimiter."
+                )
+            cells += [""] * (needed - len(cells))
+            yield tuple(" ".join(cells[column] for column in side) for side in sides)
+
+    @property
+    def _is_csv(self) -> bool:
+        return os.fspath(self.path).lower().removesuffix(".gz").endswith(".csv")
+
+    def _rows(self) -> Iterator[tuple[int, list[str]]]:
+        lines = itertools.islice(read_lines(TextFile(self.path, self.encoding)), self.skip_rows, None)
+        delimiter = (self.delimiter or ("," if self._is_csv else "\t")).replace("\\t", "\t")
+        if len(delimiter) != 1:
+            raise NextwordError(f"--delimiter takes one character, not {delimiter!r}.")
+        if not self._is_csv:  # A quotation mark in TSV is text.
+            yield from enumerate((line.split(delimiter) for line in lines), 1 + self.skip_rows)
+            return
+        csv.field_size_limit(max(csv.field_size_limit(), limits.LINE_BYTES))
+        ended = (line + "\n" for line in lines)
+        reader = csv.reader(ended, delimiter=delimiter, skipinitialspace=True, strict=True)
+        try:
+            for row in reader:
+                yield reader.line_num + self.skip_rows, row
+        except csv.Error as error:
+            raise NextwordError(
+                f"{self}, line {reader.line_num + self.skip_rows:,}, is not valid CSV: {error}. "
+                "If its columns are split by semicolons, give --delimiter ';'."
+            ) from None
+
+    def _check_first_row(self, number: int, cells: list[str], sides: list[list[int]], needed: int) -> None:
+        used = [cells[column] for side in sides for column in side if column < len(cells)]
+        if len(cells) < needed or (sum(map(bool, cells)) == 1 and self.header is not False):
+            raise NextwordError(
+                f"{self}, line {number:,}, has text in {plural(sum(map(bool, cells)), 'column')}, but "
+                f"--columns {self.columns} needs {needed}. If it is a title, give --skip-rows {number}. If "
+                "the columns are split by another character, name it, as in --delimiter ';'."
+            )
+        if self._is_csv and not self.delimiter and any(re.search(r";\S", cell) for cell in cells):
+            raise NextwordError(
+                f"{self}, line {number:,}, holds both semicolons and commas. Say which splits the columns: "
+                "--delimiter ';' or --delimiter ','."
+            )
+        if self.header is None:
+            named = [bool(_COLUMN_NAMES.fullmatch(cell)) for cell in used]
+            if all(named) or (any(named) and all(cell.isascii() and cell.isidentifier() for cell in used)):
+                raise NextwordError(
+                    f"The first row of {self} ({', '.join(used)}) looks like a header. "
+                    "Give --header to skip it, or --no-header to keep it."
+                )
+            if self._is_csv:
+                log.info(f"Reading the first row of {self} as a pair. If it is a header, give --header.")
+
+
+Pairs: TypeAlias = str | os.PathLike[str] | Iterable[tuple[str, ...]]
+"""A table's path, a `Table`, an `Aligned`, or an iterable of (source, target)."""
+
+
+def pairs_name(pairs: Pairs) -> str:
+    return str(pairs) if isinstance(pairs, str | os.PathLike | Table | Aligned) else "the list of pairs"
+
+
+def read_pairs(pairs: Pairs) -> Iterator[tuple[str, str]]:
+    for number, pair in enumerate(Table(pairs) if isinstance(pairs, str | os.PathLike) else pairs, 1):
+        if not isinstance(pair, tuple | list) or len(pair) != 2:
+            raise NextwordError(f"Item {number:,} is not a (source, target) pair: {str(pair)[:80]!r}.")
+        yield one_line(pair[0]), one_line(pair[1])

@@ -1,0 +1,116 @@
+"""What every tokeniser shares. Ids are laid end to end, and each line's ids finish with `END`."""
+
+import unicodedata
+from abc import ABC, abstractmethod
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from functools import cached_property
+from typing import ClassVar, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nextword.text.lines import SPACE
+
+END = 0  # The line boundary. As an input it is the start symbol; as an output, the end symbol.
+UNKNOWN = 1
+RESERVED = 2
+UNKNOWN_WORD = "<unk>"
+
+Ids: TypeAlias = NDArray[np.integer]
+Floats: TypeAlias = NDArray[np.floating]
+
+
+def nfc(text: str) -> str:
+    return unicodedata.normalize("NFC", text)
+
+
+def split_words(line: str) -> list[str]:
+    return [word.decode() for word in line.encode().split()]
+
+
+def line_starts(ids: Ids) -> Ids:
+    """Where each line begins in `ids`, and last where they stop."""
+    return np.concatenate([[0], np.flatnonzero(ids == END) + 1])
+
+
+def split_ids(ids: Ids) -> list[Ids]:
+    """Each line's ids, with its end symbol."""
+    starts = line_starts(ids).tolist()
+    return [ids[start:stop] for start, stop in zip(starts, starts[1:])]
+
+
+def pad(rows: Sequence[Ids], width: int | None = None) -> NDArray[np.int64]:
+    """[B, T] ids, filled out with `END`."""
+    padded = np.zeros((len(rows), width or max(map(len, rows))), np.int64)
+    for target, row in zip(padded, rows):
+        target[: len(row)] = row
+    return padded
+
+
+def commonest(counts: Counter[str], size: int | None, min_count: int) -> list[str]:
+    """The symbols that a vocabulary of `size` has room for. Ties go by spelling, so line order is moot."""
+    kept = sorted(symbol for symbol, count in counts.items() if count >= min_count)
+    kept.sort(key=counts.__getitem__, reverse=True)
+    return kept[: size - RESERVED] if size else kept
+
+
+class Tokeniser(ABC):
+    """Text to ids and back. `spaced` says whether the language puts spaces between words."""
+
+    kind: ClassVar[str]
+    suffix: ClassVar[str]
+    leading_space: ClassVar[bytes] = b" "  # What stands before the first word of a line.
+
+    def __init__(self, data: bytes, spaced: bool = True) -> None:
+        self.data, self.spaced = data, spaced
+
+    def __reduce__(self) -> tuple[type, tuple[bytes, bool]]:
+        return type(self), (self.data, self.spaced)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, type(self)) and self.data == other.data
+
+    def __len__(self) -> int:
+        return len(self.pieces)
+
+    @cached_property
+    def pieces(self) -> list[bytes]:
+        """The UTF-8 that each id spells, with the space before it if it has one."""
+        return [b"\n", self.leading_space + UNKNOWN_WORD.encode(), *self._spellings()]
+
+    @cached_property
+    def unwritable(self) -> list[int]:
+        """Ids that generated text never holds."""
+        return [UNKNOWN]
+
+    @abstractmethod
+    def _spellings(self) -> Iterable[bytes]: ...
+
+    @abstractmethod
+    def encode_exactly(self, lines: Sequence[str]) -> Ids:
+        """Like `encode`, with any spaces at the ends of the lines kept."""
+
+    def encode(self, lines: Sequence[str], stream: bool = False) -> Ids:
+        """Every line's ids, each followed by `END`. Running text keeps its indentation."""
+        return self.encode_exactly([trim(line, stream) for line in lines])
+
+    def spell(self, ids: Iterable[int]) -> bytes:
+        return b"".join(map(self.pieces.__getitem__, ids))
+
+    def decode(self, ids: Iterable[int]) -> str:
+        spelled = self.spell(ids).removeprefix(self.leading_space).replace(b"\n" + self.leading_space, b"\n")
+        return nfc(spelled.decode(errors="replace"))
+
+    def label(self, token: int) -> str:
+        """A token as people see it."""
+        piece = self.pieces[token].removeprefix(self.leading_space) or b" "
+        return "</s>" if token == END else piece.decode(errors="backslashreplace")
+
+    def unseen(self, line: str) -> list[str]:
+        """The words or letters of `line` that have no token."""
+        return []
+
+
+def trim(line: str, stream: bool) -> str:
+    return line.rstrip(SPACE) if stream else line.strip(SPACE)

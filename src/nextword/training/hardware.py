@@ -1,0 +1,57 @@
+"""What the machine can do, and the process settings that let it."""
+
+import ctypes
+import platform
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import torch
+
+from nextword.errors import NextwordError
+
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+
+
+def find_device(name: str) -> torch.device:
+    if name == "cuda" and not torch.cuda.is_available():
+        raise NextwordError("--device cuda was given, but PyTorch finds no CUDA device.")
+    return torch.device("cuda" if name == "cuda" else "cpu")
+
+
+def compute_dtype(device: torch.device) -> torch.dtype:
+    """bfloat16 for the products where the CPU has it. The weights stay in float32."""
+    native = device.type == "cpu" and torch.cpu.get_capabilities().get("avx512_bf16")
+    return torch.bfloat16 if native else torch.float32
+
+
+def product_rate(device: torch.device) -> float:
+    """Floating-point operations a second, in a matrix product of the size that training uses."""
+    left, right = (torch.ones(rows, 256, dtype=compute_dtype(device), device=device) for rows in (1280, 1024))
+    best = float("inf")
+    for _ in range(12):
+        start = time.perf_counter()
+        (left @ right.T)[0, 0].item()
+        best = min(best, time.perf_counter() - start)
+    return 2 * 1280 * 256 * 1024 / best
+
+
+def training_rate(device: torch.device) -> float:
+    """The share of that which training reaches: the faster the products, the more the rest weighs."""
+    return 1 / (1 / product_rate(device) + 1 / 550e9)
+
+
+@contextmanager
+def tuned_process(threads: int, seed: int) -> Iterator[None]:
+    """Sets PyTorch's threads and seed for a run, and puts the caller's back after it."""
+    if platform.libc_ver()[0] == "glibc":  # Else each step's arrays are fresh pages: a tenth of its time.
+        mallopt = ctypes.CDLL(None).mallopt
+        mallopt(_M_MMAP_THRESHOLD, 32 << 20), mallopt(_M_TRIM_THRESHOLD, 256 << 20)
+    before = torch.get_num_threads()
+    torch.set_num_threads(threads)
+    try:
+        with torch.random.fork_rng(devices=[]), torch.enable_grad():
+            torch.manual_seed(seed)
+            yield
+    finally:
+        torch.set_num_threads(before)

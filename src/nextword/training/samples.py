@@ -1,0 +1,159 @@
+"""Token ids on disk, and the split of them into training and validation."""
+
+import tempfile
+import time
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from nextword import limits
+from nextword.errors import NextwordError, log, plural
+from nextword.text.corpus import Corpus
+from nextword.text.tokens import END, Ids, Tokeniser, line_starts
+
+_STRETCH = 256  # Running text is held out in runs of this many tokens.
+
+
+@dataclass(frozen=True)
+class Side:
+    """Spans of a memory-mapped array of ids. The id before a span is the first input of its sample."""
+
+    ids: Ids
+    starts: Ids
+    lengths: Ids
+
+    def take(self, rows: Ids) -> Self:
+        return replace(self, starts=self.starts[rows], lengths=self.lengths[rows])
+
+    def cut(self, longest: int) -> Self:
+        """The same tokens, in spans of at most `longest`."""
+        pieces = -(-self.lengths // longest)
+        sizes = np.repeat(-(-self.lengths // pieces), pieces)
+        offsets = (np.arange(pieces.sum()) - np.repeat(np.cumsum(pieces) - pieces, pieces)) * sizes
+        lengths = np.minimum(sizes, np.repeat(self.lengths, pieces) - offsets)
+        return replace(self, starts=np.repeat(self.starts, pieces) + offsets, lengths=lengths).take(
+            np.flatnonzero(lengths > 0)
+        )
+
+    def row(self, index: int) -> Ids:
+        return self.ids[self.starts[index] : self.starts[index] + self.lengths[index]]
+
+    def counts(self, size: int) -> Ids:
+        """How often each id stands in the spans."""
+        counts = np.zeros(size, np.int64)
+        for first in range(0, len(self.starts), 1 << 14):
+            starts, lengths = (each[first : first + (1 << 14)] for each in (self.starts, self.lengths))
+            places = np.repeat(starts - np.cumsum(lengths) + lengths, lengths) + np.arange(lengths.sum())
+            counts += np.bincount(self.ids[places], minlength=size)
+        return counts
+
+
+@dataclass(frozen=True)
+class Samples:
+    """Lines or pairs; for running text, consecutive stretches. Equal lines, or sources, have equal `keys`."""
+
+    target: Side
+    source: Side | None
+    keys: Ids
+    stream: bool
+
+    def __len__(self) -> int:
+        return len(self.keys)
+
+    @property
+    def tokens(self) -> int:
+        return int(self.target.lengths.sum())
+
+    def take(self, rows: Ids) -> Self:
+        source = self.source and self.source.take(rows)
+        return replace(self, target=self.target.take(rows), source=source, keys=self.keys[rows])
+
+    def at_most(self, tokens: int) -> Self:
+        """A fixed random part with about so many tokens."""
+        if self.tokens <= tokens:
+            return self
+        rows = np.random.default_rng(0).permutation(len(self))
+        if self.stream:  # Long runs, so that the state is as warm as it will be in use.
+            rows = np.argsort(rows[np.arange(len(self)) // 8], kind="stable")
+        return self.take(np.sort(rows[: 1 + np.searchsorted(np.cumsum(self.target.lengths[rows]), tokens)]))
+
+
+def encode(corpus: Corpus, tokenisers: list[Tokeniser], deadline: float = float("inf")) -> Samples:
+    """The corpus as ids: `tokenisers` has the source's, if any, then the target's."""
+    files = [tempfile.TemporaryFile() for _ in tokenisers]  # noqa: SIM115
+    lengths: list[list[Ids]] = [[] for _ in files]
+    keys = []
+    for file in files:
+        file.write(np.int32(END).tobytes())
+    for block in corpus.blocks(shuffled=deadline < float("inf") and not corpus.stream):
+        for side, (lines, tokeniser) in enumerate(zip(block, tokenisers)):
+            ids = tokeniser.encode(lines, corpus.stream)
+            files[side].write(ids.tobytes())
+            starts = line_starts(ids)
+            lengths[side].append(np.diff(starts).astype(np.int32))
+            if side == 0 and not corpus.stream:
+                keys.append(_line_keys(ids, starts))
+        if time.monotonic() > deadline and (done := sum(map(len, lengths[0]))) < corpus.count:
+            log.warning(f"The budget leaves time for {done:,} of the {corpus.count:,} lines. The rest go unused.")
+            break
+    sides = []
+    for file, parts in zip(files, lengths):
+        with file:
+            file.flush()
+            sizes = np.concatenate(parts)
+            sides.append(Side(np.asarray(np.memmap(file, np.int32, "r")), 1 + np.cumsum(sizes) - sizes, sizes))
+    if corpus.stream:
+        whole = Side(sides[0].ids, np.array([1]), np.array([len(sides[0].ids) - 1])).cut(_STRETCH)
+        count = len(whole.starts)
+        return Samples(whole, None, np.arange(count) // max(1, min(8, count // 100)), stream=True)
+    samples = Samples(sides[-1], sides[0] if len(sides) == 2 else None, np.concatenate(keys), stream=False)
+    return _without_long_pairs(samples, corpus.name) if samples.source else samples
+
+
+def _line_keys(ids: Ids, starts: Ids) -> Ids:
+    """A 64-bit hash of each line."""
+    places = np.arange(len(ids)) - np.repeat(starts[:-1], np.diff(starts))
+    mixed = (ids + (places << 32)).astype(np.uint64) * np.uint64(0x9E3779B97F4A7C15)
+    mixed = (mixed ^ mixed >> np.uint64(29)) * np.uint64(0xBF58476D1CE4E5B9)
+    return np.add.reduceat(mixed ^ mixed >> np.uint64(32), starts[:-1])
+
+
+def _without_long_pairs(samples: Samples, name: str) -> Samples:
+    assert samples.source
+    fits = np.maximum(samples.source.lengths, samples.target.lengths) <= limits.TRAINING_PAIR_TOKENS
+    limit = f"the limit of {limits.TRAINING_PAIR_TOKENS} tokens a side"
+    if not fits.any():
+        raise NextwordError(f"Every pair in {name} is over {limit}. Split them into sentences.")
+    if not fits.all():
+        log.warning(f"Skipped {plural(int((~fits).sum()), 'pair')} over {limit}.")
+    return samples.take(np.flatnonzero(fits))
+
+
+def hold_out(samples: Samples, seed: int, share: float = 0.04, most: int = 20_000) -> tuple[Samples, Samples | None]:
+    """Training and validation parts that share no key. Too little text gives no validation part."""
+    distinct, group = np.unique(samples.keys, return_inverse=True)
+    if len(distinct) < (40 if samples.stream else 200):
+        return samples, None
+    tokens = np.bincount(group, samples.target.lengths)
+    wanted = min(most, share * samples.tokens)
+    order = np.random.default_rng(seed).permutation(len(distinct))
+    order = order[tokens[order] <= wanted]  # One much-repeated line must not stand for the whole text.
+    count = min(1 + np.searchsorted(np.cumsum(tokens[order]), wanted), round(2 * share * len(distinct)))
+    held = np.isin(group, order[:count])
+    return samples.take(np.flatnonzero(~held)), samples.take(np.flatnonzero(held)) if held.any() else None
+
+
+def report_quality(train: Samples, valid: Samples | None) -> None:
+    """Notices about repeats, overlap, and sides that seem out of step."""
+    if train.stream:
+        return
+    what = "source" if train.source else "line"
+    if repeats := len(train) - len(np.unique(train.keys)):
+        log.info(f"Training holds {plural(repeats, f'repeated {what}')}.")
+    if valid and (overlap := int(np.isin(valid.keys, train.keys).sum())):
+        log.warning(f"Of {plural(len(valid), f'validation {what}')}, {overlap:,} also stand in the training text.")
+    if train.source and len(train) >= 200:
+        source, target = np.log(train.source.lengths[-20_000:]), np.log(train.target.lengths[-20_000:])
+        if min(source.std(), target.std()) > 0.15 and np.corrcoef(source, target)[0, 1] < 0.2:
+            log.warning("The two sides' lengths hardly go together. Check that the files are in step.")
