@@ -19,8 +19,6 @@ from nextword.search.sampling import ARGMAX, Sampler, row_generators, sample, sa
 from nextword.text.tokens import END, Floats, Ids, Tokeniser, split_ids
 
 
-
-
 def notice_unseen(tokeniser: Tokeniser, texts: Sequence[str]) -> None:
     if unseen := list(dict.fromkeys(item for text in texts for item in tokeniser.unseen(text))):
         more = f" and {len(unseen) - 8:,} more" if len(unseen) > 8 else ""

@@ -38,7 +38,9 @@ class Records:
         if (words := self.scored.words) is None:
             return scores
         spans = zip(self.firsts, [*self.firsts[1:], len(words)])
-        return [each._replace(words=[word for line in words[a:b] for word in line]) for each, (a, b) in zip(scores, spans)]
+        return [
+            each._replace(words=[word for line in words[a:b] for word in line]) for each, (a, b) in zip(scores, spans)
+        ]
 
     def under(self, perplexity: float) -> bytes:
         """The input lines whose perplexity is at most this."""

@@ -99,7 +99,9 @@ class Destination:
         staging.mkdir()
         try:
             names = [self._free_name(name) for name in saved.files]
-            entries = map_threads(lambda pair: _write(staging / pair[0], pair[1]), list(zip(names, saved.files.values())), 4)
+            entries = map_threads(
+                lambda pair: _write(staging / pair[0], pair[1]), list(zip(names, saved.files.values())), 4
+            )
             manifest = {"nextword_format": FORMAT, **saved.settings, "files": dict(zip(saved.files, entries))}
             _write(staging / MANIFEST, json.dumps(manifest, indent=1, allow_nan=False).encode())
             for name in (*names, MANIFEST):
@@ -162,7 +164,9 @@ def claim(folder: str | os.PathLike[str], overwrite: bool) -> Iterator[Destinati
 
 def check_replaceable(path: Path, overwrite: bool) -> None:
     if path.exists() and not (path.is_file() and overwrite):
-        raise NextwordError(f"{path} " + ("exists. Give --overwrite to replace it." if path.is_file() else "is not a file."))
+        raise NextwordError(
+            f"{path} " + ("exists. Give --overwrite to replace it." if path.is_file() else "is not a file.")
+        )
 
 
 @contextmanager

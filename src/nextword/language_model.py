@@ -12,10 +12,11 @@ from nextword import limits
 from nextword.decoding import Search, combined, fused, notice_unseen, outputs_of, without_end
 from nextword.errors import NextwordError
 from nextword.evaluation.perplexity import Perplexity, measure
+from nextword.folder import Saved
 from nextword.model import Model
-from nextword.options import LM_WEIGHT, DecodeOptions, check_count
+from nextword.options import LM_WEIGHT, DecodeOptions, Hardware, check_count
 from nextword.parallel import map_threads
-from nextword.results import Candidate, Output, Score
+from nextword.results import Candidate, Score
 from nextword.scoring import Scored
 from nextword.search.beam import TraceStep
 from nextword.search.protocol import NOTHING
@@ -38,14 +39,11 @@ _SAMPLE_ROWS = 64
 
 
 class LanguageModel(Model):
-    @property
-    def stream(self) -> bool:
-        """Whether the model reads running text, with state carried from line to line."""
-        return bool(self.settings["stream"])
-
-    @property
-    def line_limit(self) -> int:
-        return limits.line_bytes(self.stream)
+    def __init__(self, saved: Saved, hardware: Hardware | None = None) -> None:
+        super().__init__(saved, hardware)
+        self.stream = bool(self.settings["stream"])  # Whether state carries from line to line.
+        self.line_limit = limits.line_bytes(self.stream)
+        self._longest_line = int(self.settings["longest_line"])
 
     @cached_property
     def _reader(self) -> WordReader:
@@ -92,7 +90,9 @@ class LanguageModel(Model):
             return nfc(prompt + self.tokeniser.decode(written))
         return nfc(prompt + self.tokeniser.decode([UNKNOWN, *written]).removeprefix(UNKNOWN_WORD))
 
-    def generate(self, prompt: Any = "", n: int | None = None, lines: int = 1, trace: bool = False, **options: Any) -> Any:
+    def generate(
+        self, prompt: Any = "", n: int | None = None, lines: int = 1, trace: bool = False, **options: Any
+    ) -> Any:
         """The prompt, continued to the end of its line: an `Output`, or a list of `n`.
 
         It samples, unless `beam` is given. `options` are those of `DecodeOptions`, with `ensemble`, `lm` and
@@ -102,8 +102,11 @@ class LanguageModel(Model):
             return [self.generate(each, n, lines, trace, **options) for each in prompt]
         count = check_count("n", 1 if n is None else n, limits.SAMPLES)
         scorer = combined(self, options.get("ensemble", ()))
-        search, ids = self._search(options, count, trace), self._prompt(prompt, not self.tokeniser.leading_space)
-        most, traces = [self.settings["longest_line"]], list[list[TraceStep]]([[]]) if trace else None
+        search, ids = (
+            self._search(options, count, trace),
+            self._prompt(prompt, not self.tokeniser.leading_space),
+        )
+        most, traces = [self._longest_line], list[list[TraceStep]]([[]]) if trace else None
         if lines != 1:
             written = [list(self._tokens(search, ids, lines, number)) for number in range(count)]
         elif search.beam > 1 or search.options.require or trace:
@@ -128,7 +131,7 @@ class LanguageModel(Model):
             raise NextwordError("--lines is for a model trained with --stream. For more samples give -n.")
         for line in range(lines):
             written = []
-            for token in search.steps(NOTHING, prompt, self.settings["longest_line"], number + line * limits.SAMPLES):
+            for token in search.steps(NOTHING, prompt, self._longest_line, number + line * limits.SAMPLES):
                 written.append(token)
                 yield token
             if written[-1] != END and line + 1 < lines:

@@ -50,7 +50,9 @@ class MixedModel(LanguageModel):
         own_ids = [_own_ids(part.tokeniser, self.tokeniser) for part in parts]
         trie = merge([part.trie for part in parts], own_ids, self.mix_weights, self.threads)
         note = "An approximation of a mixture: exact for the n-grams listed, approximate where it backs off."
-        NgramModel.of(trie, self.tokeniser, self.hardware, {"note": note}, stream=self.stream).export_arpa(path, overwrite)
+        NgramModel.of(trie, self.tokeniser, self.hardware, {"note": note}, stream=self.stream).export_arpa(
+            path, overwrite
+        )
         log.warning(note)
 
 
@@ -92,11 +94,15 @@ def mix(
     if stream and any(not part.stream and "ngram" not in part.settings for part in parts):
         raise NextwordError("A neural model of lines cannot be mixed with one trained with --stream.")
     if valid is not None:
-        lines = [line for line in read_lines(in_encoding(valid, encoding), parts[0].line_limit) if stream or line.strip()]
+        lines = [
+            line for line in read_lines(in_encoding(valid, encoding), parts[0].line_limit) if stream or line.strip()
+        ]
         if not any(map(str.strip, lines)):
             raise NextwordError(f"There is no text in {name_of(valid)}.")
         ids, predictors = joint.encode(lines, stream), [_widened(part, joint) for part in parts]
-        weights = fit_weights(np.array([each.score_stream(ids)[0] if stream else each.score_lines(ids) for each in predictors]))
+        weights = fit_weights(
+            np.array([each.score_stream(ids)[0] if stream else each.score_lines(ids) for each in predictors])
+        )
     assert weights is not None
     if len(weights) != len(parts) or min(weights) < 0 or not 0 < sum(weights) < math.inf:
         raise NextwordError(f"Give --weight once for each of the {len(parts)} models: not negative, and not all 0.")

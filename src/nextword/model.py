@@ -26,7 +26,10 @@ def pack_tokenisers(tokenisers: Sequence[Tokeniser]) -> tuple[dict[str, Any], di
     settings, files = {}, {}
     for key, tokeniser in zip(("tokens", "source_tokens"), reversed(tokenisers)):
         file = ("tokens" if tokeniser is tokenisers[-1] else "source-tokens") + tokeniser.suffix
-        settings[key], files[file] = {"kind": tokeniser.kind, "spaced": tokeniser.spaced, "file": file}, tokeniser.data
+        settings[key], files[file] = (
+            {"kind": tokeniser.kind, "spaced": tokeniser.spaced, "file": file},
+            tokeniser.data,
+        )
     return settings, files
 
 
@@ -75,7 +78,12 @@ class Model:
             destination.write(self.saved)
 
     def info(self) -> dict[str, Any]:
-        return {"format": FORMAT, **self.settings, "vocabulary": len(self.tokeniser), "bytes": self.saved.size}
+        return {
+            "format": FORMAT,
+            **self.settings,
+            "vocabulary": len(self.tokeniser),
+            "bytes": self.saved.size,
+        }
 
     @property
     def history(self) -> list[dict[str, Any]]:

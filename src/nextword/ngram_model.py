@@ -57,7 +57,10 @@ class NgramModel(LanguageModel):
             "longest_line": 200 if tokeniser.kind == "word" else 1_000,
             "training": {"steps": 0, "tokens": 0, "workers": 0, "seconds": 0},
         }
-        own = {"parameters": sum(trie.counts) + sum(trie.counts[:-1]), "ngram": about | {"order": trie.order, "counts": trie.counts}}
+        own = {
+            "parameters": sum(trie.counts) + sum(trie.counts[:-1]),
+            "ngram": about | {"order": trie.order, "counts": trie.counts},
+        }
         return cls(Saved(defaults | settings | entries | own, files | trie.files()), hardware)
 
     @classmethod
@@ -133,7 +136,11 @@ class NgramModel(LanguageModel):
     def advance(self, state: State, word: str) -> WordScore:
         """The score of `word` after `state`, with the state that follows. A character model takes any string."""
         tokeniser = self.tokeniser
-        ids = [tokeniser.find(word.encode())] if isinstance(tokeniser, Words) else tokeniser.encode_exactly([word])[:-1].tolist()
+        ids = (
+            [tokeniser.find(word.encode())]
+            if isinstance(tokeniser, Words)
+            else tokeniser.encode_exactly([word])[:-1].tolist()
+        )
         return self._read(state, [END] if word == "</s>" and ids == [UNKNOWN] else ids)
 
     def finish(self, state: State) -> WordScore:

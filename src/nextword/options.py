@@ -120,9 +120,7 @@ class TrainOptions(Hardware):
 
     arch: Arch = option("lstm", "The model family.")
     stream: bool = option(False, "Running text: state carries from line to line.")
-    order: int | None = option(
-        None, "Order of an n-gram model; a window model sees one word fewer.", 1, limits.ORDER
-    )
+    order: int | None = option(None, "Order of an n-gram model; a window model sees one word fewer.", 1, limits.ORDER)
     seed: int = option(0, "Seed of every random choice.", 0, 2**32 - 1)
 
     minutes: float | None = _budget(None, "Time for the whole run, saving included.", high=525_600, above=0)
@@ -138,6 +136,7 @@ class TrainOptions(Hardware):
     tokens_from: Path | None = _tokens(None, "Use this model's tokeniser.")
 
     layers: int | None = _net(None, "Layers, L.", 1, limits.LAYERS)
+    encoder_layers: int | None = _net(None, "A translator's encoder layers. Default: L.", 1, limits.LAYERS)
     hidden: int | None = _net(None, "Hidden width, H.", 2, limits.WIDTH)
     embedding: int | None = _net(None, "Embedding width, E.", 2, limits.WIDTH)
     heads: int | None = _net(None, "Attention heads, A.", 1, 256)

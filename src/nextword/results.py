@@ -36,9 +36,10 @@ class Score(NamedTuple):
 
     def to_json(self) -> dict[str, Any]:
         figures = self._asdict() | {"logprob": finite(self.logprob), "perplexity": finite(self.perplexity)}
-        if words := figures.pop("words"):
-            words = [{"word": word, "surprisal": finite(bits)} for word, bits in words]
-        return figures if words is None else figures | {"words": words}
+        del figures["words"]
+        if self.words is None:
+            return figures
+        return figures | {"words": [{"word": word, "surprisal": finite(bits)} for word, bits in self.words]}
 
 
 class Output:
@@ -71,10 +72,16 @@ class Output:
         if confidence:
             figures["confidence"] = [{"token": token, "probability": each} for token, each in self.confidence]
         if self.alternatives:
-            figures["alternatives"] = [{"text": each.text, "logprob": finite(each.logprob)} for each in self.alternatives]
+            figures["alternatives"] = [
+                {"text": each.text, "logprob": finite(each.logprob)} for each in self.alternatives
+            ]
         if self.attention is not None:
             target = list(map(self._tokeniser.label, self.ids))
-            figures["attention"] = {"source": self.source_tokens, "target": target, "weights": self.attention.tolist()}
+            figures["attention"] = {
+                "source": self.source_tokens,
+                "target": target,
+                "weights": self.attention.tolist(),
+            }
         if self.trace is not None:
             figures["trace"] = [
                 {

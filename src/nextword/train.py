@@ -1,5 +1,6 @@
 """From text to a trained model."""
 
+import math
 import os
 import time
 from contextlib import ExitStack
@@ -32,8 +33,10 @@ def train_language_model(
 
         return train_count_model(text, valid, encoding, chosen, began)
     with ExitStack() as stack:
-        corpora = [stack.enter_context(Corpus.of_lines(each, chosen.stream)) for each in (text, valid) if each is not None]
-        return _train_net(corpora, encoding, chosen, began)  # type: ignore[no-any-return]
+        corpora = [
+            stack.enter_context(Corpus.of_lines(each, chosen.stream)) for each in (text, valid) if each is not None
+        ]
+        return _train_net(corpora, encoding, chosen, began)
 
 
 def train_translator(pairs: Pairs, valid: Pairs | None = None, encoding: str = "utf-8", **options: Any) -> Translator:
@@ -42,7 +45,7 @@ def train_translator(pairs: Pairs, valid: Pairs | None = None, encoding: str = "
     given = [Table(each, encoding=encoding) if isinstance(each, str | os.PathLike) else each for each in (pairs, valid)]
     with ExitStack() as stack:
         corpora = [stack.enter_context(Corpus.of_pairs(each)) for each in given if each is not None]
-        return _train_net(corpora, encoding, chosen, began)  # type: ignore[no-any-return]
+        return _train_net(corpora, encoding, chosen, began)
 
 
 def unused_options(arch: str, translator: bool) -> set[str]:
@@ -59,6 +62,7 @@ def unused_options(arch: str, translator: bool) -> set[str]:
         "attention": recurrent_translator,
         "feedback": recurrent_translator,
         "stream": not translator,
+        "encoder_layers": translator,
         "source_tokens": translator,
         "target_tokens": translator,
     }
@@ -70,7 +74,11 @@ def checked_options(options: dict[str, Any], translator: bool) -> TrainOptions:
     if translator and chosen.arch not in TRANSLATOR_ARCHS:
         raise NextwordError(f"A translator's --arch is one of {', '.join(TRANSLATOR_ARCHS)}, not {chosen.arch}.")
     for name in chosen.given():
-        if name in unused_options(chosen.arch, translator) and (chosen.arch, name, chosen.order) != ("bigram", "order", 2):
+        if name in unused_options(chosen.arch, translator) and (chosen.arch, name, chosen.order) != (
+            "bigram",
+            "order",
+            2,
+        ):
             kind = "translator" if translator else "language model"
             raise NextwordError(f"{flag(name)} does not apply to a {kind} with --arch {chosen.arch}.")
     if chosen.arch == "window" and chosen.order == 1:
@@ -86,13 +94,17 @@ def _train_net(corpora: list[Corpus], encoding: str, options: TrainOptions, bega
     vocabulary = build_vocabulary(corpus, options, given)
     announce(vocabulary.tokenisers)
 
-    from nextword.training.run import train_net
+    from nextword.training.run import SAVING_SECONDS, train_net
 
     run = train_net(corpora, vocabulary.tokenisers, vocabulary.profiles, options, began)
     settings, files = pack_tokenisers(vocabulary.tokenisers)
     settings |= {"task": "translator" if corpus.sides == 2 else "language model", "arch": options.arch}
-    settings |= {"net": asdict(run.config), **run.settings}
+    settings |= {"net": asdict(run.net.config), **run.settings}
     saved = Saved(settings, files | run.files | pack_history(run.history))
     model = model_of(saved, Hardware(options.threads, options.device))
+    if isinstance(model, Translator) and not settings["training"]["interrupted"]:
+        from nextword.speed_ups import with_speed_ups
+
+        model = with_speed_ups(model, run, began + 60 * (options.minutes or math.inf) - SAVING_SECONDS)
     settings["training"]["seconds"] = round(time.monotonic() - began, 2)
     return model

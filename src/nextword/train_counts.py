@@ -119,7 +119,10 @@ def _estimate(text: Ids, tokeniser: Tokeniser, options: TrainOptions) -> NgramMo
         if fallen := [str(n) for n, each in enumerate(discounts, 1) if each is FALLBACK]:
             log.info(f"The counts cannot set the discounts of order {', '.join(fallen)}, so those are 0.5, 1 and 1.5.")
     trie = Trie.build(levels, threads)
-    log.info(f"Counted {plural(len(text) - 1, 'token')} in {plural(lines, 'line')}. N-grams by order: {'; '.join(f'{count:,}' for count in trie.counts)}.")
+    log.info(
+        f"Counted {plural(len(text) - 1, 'token')} in {plural(lines, 'line')}. "
+        f"N-grams by order: {'; '.join(f'{count:,}' for count in trie.counts)}."
+    )
     return NgramModel.of(
         trie,
         tokeniser,

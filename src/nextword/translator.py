@@ -17,7 +17,7 @@ from nextword.folder import Saved
 from nextword.model import Model
 from nextword.options import LM_WEIGHT, DecodeOptions, Hardware, check_count
 from nextword.parallel import map_threads
-from nextword.results import Output, Score
+from nextword.results import Output
 from nextword.scoring import Scored
 from nextword.search.beam import TraceStep
 from nextword.search.phrases import holds
@@ -28,6 +28,7 @@ from nextword.text.pairs import Pairs, aligned_lines, pairs_name, read_pairs
 from nextword.text.tokens import END, Floats, Ids, nfc, split_ids
 
 BEAM = 5
+_WIDEST_FAST_BEAM = 64
 _ROWS = 320  # Branches in a batch.
 _SOURCE_TOKENS = 4096  # And source tokens.
 
@@ -37,19 +38,23 @@ class Translator(Model):
         super().__init__(saved, hardware)
         shared = self.settings["source_tokens"] == self.settings["tokens"]
         self.source_tokeniser = self.tokeniser if shared else self._unpack_tokeniser("source_tokens")
+        # Whether the symbol error rate counts what stands between spaces, rather than characters.
+        self.errs_by_words = self.tokeniser.spaced and not self.settings["target_is_one_word"]
+        self._ratio, self._slack = (self.settings["output_length"][key] for key in ("ratio", "slack"))
 
     @cached_property
     def _fast(self) -> Predictor:
         """The predictor with the speed-ups that training found harmless."""
         if "step-fast.onnx" not in self.saved.files:
             return self.predictor
-        from nextword.runtime.fast_predictor import FastPredictor
+        from nextword.runtime.predictor import NetPredictor
 
-        return FastPredictor(self._net.sessions, self.settings["net"], self.threads)
+        return NetPredictor(self._net.sessions, self.settings["net"], self.threads, fast=True)
 
-    def _sources(self, lines: list[str], first_line: int = 1) -> list[Ids]:
+    def _sources(self, lines: list[str], first_line: int = 1, notices: bool = True) -> list[Ids]:
         lines = split_lines(join_lines(lines)) if lines else []
-        notice_unseen(self.source_tokeniser, lines)
+        if notices:
+            notice_unseen(self.source_tokeniser, lines)
         sources = split_ids(self.source_tokeniser.encode(lines))
         for index, source in enumerate(sources):
             if len(source) > limits.SOURCE_TOKENS:
@@ -61,7 +66,7 @@ class Translator(Model):
         return sources
 
     @overload
-    def translate(self, sources: str, **options: Any) -> Output: ...  # type: ignore[overload-overlap]
+    def translate(self, sources: str, **options: Any) -> Output: ...
     @overload
     def translate(self, sources: Text, **options: Any) -> list[Output]: ...
     def translate(
@@ -77,12 +82,13 @@ class Translator(Model):
         attention: bool = False,
         trace: bool = False,
         first_line: int = 1,
+        notices: bool = True,
         **options: Any,
     ) -> Any:
         """Each line's translation, by a beam of 5 unless `options`, those of `DecodeOptions`, say otherwise.
 
         Every output begins with `prefix`. Where a source holds a key of `glossary`, its output holds the value.
-        Notices number the lines from `first_line`.
+        The `notices`, of unknown words and outputs cut short, number the lines from `first_line`.
         """
         lines = _lines(sources)
         chosen = DecodeOptions.of(options)
@@ -90,19 +96,25 @@ class Translator(Model):
         if chosen.samples and (glossary or trace):
             raise NextwordError("--glossary and --trace need beam search, so they cannot go with sampling.")
         scorer = combined(self, ensemble)
-        constrained = bool(ensemble or lm or prefix or glossary or chosen.require or chosen.ban or chosen.samples)
-        predictor = fused(scorer, self, lm, lm_weight) if constrained or chosen.exact else self._fast
         beam = 0 if chosen.samples else max(chosen.beam or BEAM, count)
-        search = Search(self, predictor, chosen, beam, int(not prefix) if chosen.min_length is None else chosen.min_length)
-        encoded, forced = self._sources(lines, first_line), self._prefix(prefix)
-        prompt, rule = np.array([END, *forced]), self.settings["output_length"]
+        # The speed-ups were checked on plain search alone.
+        constrained = bool(ensemble or lm or prefix or glossary or chosen.require or chosen.ban or chosen.no_repeat)
+        plain = 0 < beam <= _WIDEST_FAST_BEAM and not (constrained or chosen.exact or trace)
+        predictor = self._fast if plain else fused(scorer, self, lm, lm_weight)
+        search = Search(
+            self, predictor, chosen, beam, int(not prefix) if chosen.min_length is None else chosen.min_length
+        )
+        encoded, forced = self._sources(lines, first_line, notices), self._prefix(prefix)
+        prompt = np.array([END, *forced])
         written: list[list[list[int]]] = [[[]] for _ in lines]
         traces: list[list[TraceStep]] = [[] for _ in lines]
 
         def run(rows: list[int]) -> None:
             batch = [encoded[row] for row in rows]
-            most = [math.ceil(rule["ratio"] * len(source)) + rule["slack"] for source in batch]
-            required = [self._required(lines[row], chosen.require, glossary, prefix) for row in rows] if constrained else ()
+            most = [math.ceil(self._ratio * len(source)) + self._slack for source in batch]
+            required = (
+                [self._required(lines[row], chosen.require, glossary, prefix) for row in rows] if constrained else ()
+            )
             found = search.run(batch, prompt, most, required, count, [traces[row] for row in rows] if trace else None)
             for row, outputs in zip(rows, found):
                 written[row] = [forced + tokens for tokens in outputs]
@@ -110,9 +122,11 @@ class Translator(Model):
         rows = _ROWS // max(beam, count)
         map_threads(run, _batches(encoded, rows if predictor is self._fast else rows // 2, self.threads), self.threads)
         stopped = [first_line + row for row, (best, *_) in enumerate(written) if best and best[-1] != END]
-        if stopped and not chosen.max_length:
+        if stopped and notices and not chosen.max_length:
             numbers = ", ".join(f"{number:,}" for number in stopped[:20]) + (", ..." if len(stopped) > 20 else "")
-            log.warning(f"{plural(len(stopped), 'translation')} reached the length limit (--max-length): line {numbers}.")
+            log.warning(
+                f"{plural(len(stopped), 'translation')} reached the length limit (--max-length): line {numbers}."
+            )
 
         flat = [tokens for outputs in written for tokens in outputs]
         texts = [self.tokeniser.decode(without_end(tokens)) for tokens in flat]
@@ -170,8 +184,7 @@ class Translator(Model):
         if not numbered:
             raise NextwordError(f"There is no text in {name}.")
         outputs = self.translate([row[0] for _, row in numbered], **options)
-        by_words = self.tokeniser.spaced and not self.settings["target_is_one_word"]
-        return judge(numbered, [output.text for output in outputs], by_words)
+        return judge(numbered, [output.text for output in outputs], self.errs_by_words)
 
     def hidden_states(self, source: str, target: str) -> Floats:
         """[1 + tokens, H]: the decoder's vector h before each token of the target, and before its end."""

@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from nextword import __version__
-from nextword.cli import building, decoding, measuring
+from nextword.cli import building, comparing, decoding, measuring
 from nextword.errors import NextwordError, log
 
 app = typer.Typer(
@@ -26,6 +26,7 @@ for command in (
     decoding.translate,
     measuring.score,
     measuring.evaluate,
+    comparing.compare,
     building.mix,
     building.prune,
     building.export,

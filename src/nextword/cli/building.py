@@ -12,7 +12,9 @@ from nextword.cli import common as c
 from nextword.errors import NextwordError, log
 from nextword.options import COUNT_ARCHS, Hardware, TrainOptions
 
-Destination = Annotated[Path, typer.Option("--output", "-o", metavar="MODEL", help="The model folder to write, or a .arpa file.")]
+Destination = Annotated[
+    Path, typer.Option("--output", "-o", metavar="MODEL", help="The model folder to write, or a .arpa file.")
+]
 
 
 @c.with_options(Hardware)
@@ -46,8 +48,9 @@ def train(
     """Train a language model on text, or a translator on pairs."""
     if _names_arpa(output) and (options.get("arch") not in COUNT_ARCHS or options.get("stream")):
         raise NextwordError(f"{output} names an ARPA file, which needs --arch ngram or bigram, without --stream.")
-    table = {"columns": columns, "header": header, "delimiter": delimiter, "skip_rows": skip_rows}
-    data, validation = c.training_data(text, source, target, pairs, valid, valid_source, valid_target, encoding, **table)
+    reader = c.Reader(encoding, columns, header, delimiter, skip_rows)
+    data = reader.main(text, source, target, pairs)
+    validation = reader.extra("valid", data, valid, valid_source, valid_target)
     trainer = nextword.train_language_model if text else nextword.train_translator
     with _saving(output, overwrite) as save:
         save(model := trainer(data, validation, encoding, **options))
@@ -92,7 +95,9 @@ def prune(
 def export(
     model: c.ModelPath,
     arpa: Annotated[Path | None, typer.Option(metavar="FILE", help="Write ARPA; gzipped if FILE ends in .gz.")] = None,
-    output: Annotated[Path | None, typer.Option("--output", "-o", metavar="MODEL", help="Write a model folder.")] = None,
+    output: Annotated[
+        Path | None, typer.Option("--output", "-o", metavar="MODEL", help="Write a model folder.")
+    ] = None,
     encoding: Annotated[str, typer.Option(help="The encoding of an ARPA file given as MODEL.")] = "utf-8",
     overwrite: c.Overwrite = False,
     **options: Any,

@@ -6,7 +6,7 @@ import os
 import sys
 import typing
 from collections.abc import Callable, Iterable
-from dataclasses import fields
+from dataclasses import asdict, dataclass, fields
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -20,24 +20,29 @@ from nextword.text.pairs import Aligned, Table
 Command = Callable[..., None]
 
 
-def _input(help: str, *names: str) -> Any:
+def input_option(help: str, *names: str) -> Any:
     return typer.Option(*names, help=help, rich_help_panel="Input")
 
 
 ModelPath = Annotated[Path, typer.Argument(metavar="MODEL", help="A model folder, or an ARPA file.")]
-InputFile = Annotated[Path, typer.Argument(metavar="[FILE]", help="Lines of text. Default: standard input.", show_default=False)]
-Texts = Annotated[list[Path] | None, typer.Argument(metavar="[TEXT]...", help="Text files, plain or gzipped, or folders of them.")]
-Source = Annotated[Path | None, _input("Source sentences, one on each line.")]
-Target = Annotated[Path | None, _input("Their translations, line for line.")]
-PairsFile = Annotated[Path | None, _input("A table of pairs: TSV, or CSV if its name ends in .csv.", "--pairs")]
-Valid = Annotated[Path | None, _input("Validation text, or table. Default: a held-out part.")]
-ValidSource = Annotated[Path | None, _input("Validation sources.")]
-ValidTarget = Annotated[Path | None, _input("Their translations.")]
-Columns = Annotated[str, _input("The table's source and target columns; 1+3,2 joins two.")]
-Header = Annotated[bool | None, _input("Whether the table's first row names its columns.")]
-Delimiter = Annotated[str | None, _input("The character between the table's columns.")]
+InputFile = Annotated[
+    Path, typer.Argument(metavar="[FILE]", help="Lines of text. Default: standard input.", show_default=False)
+]
+Texts = Annotated[
+    list[Path] | None,
+    typer.Argument(metavar="[TEXT]...", help="Text files, plain or gzipped, or folders of them."),
+]
+Source = Annotated[Path | None, input_option("Source sentences, one on each line.")]
+Target = Annotated[Path | None, input_option("Their translations, line for line.")]
+PairsFile = Annotated[Path | None, input_option("A table of pairs: TSV, or CSV if its name ends in .csv.", "--pairs")]
+Valid = Annotated[Path | None, input_option("Validation text, or table. Default: a held-out part.")]
+ValidSource = Annotated[Path | None, input_option("Validation sources.")]
+ValidTarget = Annotated[Path | None, input_option("Their translations.")]
+Columns = Annotated[str, input_option("The table's source and target columns; 1+3,2 joins two.")]
+Header = Annotated[bool | None, input_option("Whether the table's first row names its columns.")]
+Delimiter = Annotated[str | None, input_option("The character between the table's columns.")]
 SkipRows = Annotated[int, typer.Option(min=0, help="Lines above the table, such as a title.", rich_help_panel="Input")]
-Encoding = Annotated[str, _input("The input files' encoding.")]
+Encoding = Annotated[str, input_option("The input files' encoding.")]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace what is there.")]
 
@@ -56,11 +61,15 @@ def with_options(*groups: type[Options], without: Iterable[str] = ()) -> Callabl
             names = [flag(each.name)] if default is False else []
             option = typer.Option(*names, help=each.metadata["help"], rich_help_panel=each.metadata.get("panel"))
             annotation = Annotated[kind | None if default is None else kind, option]  # type: ignore[valid-type]
-            parameters.append(inspect.Parameter(each.name, inspect.Parameter.KEYWORD_ONLY, default=default, annotation=annotation))
+            parameters.append(
+                inspect.Parameter(each.name, inspect.Parameter.KEYWORD_ONLY, default=default, annotation=annotation)
+            )
             defaults[each.name] = default
 
         def wrapper(**values: Any) -> None:
-            command(**{name: value for name, value in values.items() if name not in defaults or value != defaults[name]})
+            command(
+                **{name: value for name, value in values.items() if name not in defaults or value != defaults[name]}
+            )
 
         wrapper.__name__, wrapper.__doc__ = command.__name__, command.__doc__
         wrapper.__signature__ = signature.replace(parameters=parameters)  # type: ignore[attr-defined]
@@ -80,38 +89,38 @@ def open_model(path: Path, options: dict[str, Any], task: str | None = None) -> 
     return model
 
 
-def files(paths: Iterable[Path], encoding: str) -> list[TextFile]:
-    return [TextFile(path, encoding) for path in paths]
+@dataclass(frozen=True)
+class Reader:
+    """Turns the input arguments into what the Python API reads: a list of files, or pairs."""
 
+    encoding: str
+    columns: str = "1,2"
+    header: bool | None = None
+    delimiter: str | None = None
+    skip_rows: int = 0
 
-def training_data(
-    text: list[Path] | None,
-    source: Path | None,
-    target: Path | None,
-    pairs: Path | None,
-    valid: Path | None,
-    valid_source: Path | None,
-    valid_target: Path | None,
-    encoding: str,
-    **table: Any,
-) -> tuple[Any, Any]:
-    """The training and validation data that the arguments name: lists of files, or else pairs."""
-    if sum(map(bool, (text, source or target, pairs))) != 1:
-        raise NextwordError("Give one of: text files; --source with --target; or --pairs.")
-    if bool(source) != bool(target) or bool(valid_source) != bool(valid_target):
-        prefix = "--" if bool(source) != bool(target) else "--valid-"
-        raise NextwordError(f"{prefix}source and {prefix}target go together.")
-    if valid_source and (text or valid):
-        raise NextwordError("--valid-source and --valid-target are for a translator that has no --valid.")
-    if text:
-        return files(text, encoding), valid and files([valid], encoding)
+    def files(self, *paths: Path) -> list[TextFile]:
+        return [TextFile(path, self.encoding) for path in paths]
 
-    def read(table_path: Path | None, *sides: Path | None) -> Table | Aligned | None:
-        if table_path:
-            return Table(table_path, encoding=encoding, **table)
-        return Aligned(*files(filter(None, sides), encoding)) if all(sides) else None
+    def main(self, text: list[Path] | None, source: Path | None, target: Path | None, pairs: Path | None) -> Any:
+        if sum(map(bool, (text, source or target, pairs))) != 1:
+            raise NextwordError("Give one of: text files; --source with --target; or --pairs.")
+        return self.files(*text) if text else self._pairs("--", pairs, source, target)
 
-    return read(pairs, source, target), read(valid, valid_source, valid_target)
+    def extra(self, name: str, main: Any, path: Path | None, source: Path | None, target: Path | None) -> Any:
+        """Validation or test data of the same kind as `main`, or None."""
+        if (source or target) and (path or isinstance(main, list)):
+            raise NextwordError(f"--{name}-source and --{name}-target are for a translator that has no --{name}.")
+        return path and self.files(path) if isinstance(main, list) else self._pairs(f"--{name}-", path, source, target)
+
+    def _pairs(
+        self, prefix: str, table: Path | None, source: Path | None, target: Path | None
+    ) -> Table | Aligned | None:
+        if bool(source) != bool(target):
+            raise NextwordError(f"{prefix}source and {prefix}target go together.")
+        if source and target:
+            return Aligned(*self.files(source, target))
+        return Table(table, **asdict(self)) if table else None
 
 
 def argument_text(text: str) -> str:

@@ -21,10 +21,15 @@ Trace = Annotated[bool, typer.Option("--trace", help="Give each step's kept, dro
 
 
 def open_models(
-    path: Path, task: str | None, options: dict[str, Any], ensemble: list[Path] | None, lm: Path | None, lm_weight: float
+    path: Path,
+    task: str | None,
+    options: dict[str, Any],
+    ensemble: list[Path] | None,
+    lm: Path | None,
+    lm_weight: float,
 ) -> Any:
     """The main model. The others, and the phrases as UTF-8, go into `options`."""
-    hardware = {name: options.pop(name) for name in ("threads", "device") if name in options}
+    hardware: dict[str, Any] = {name: options.pop(name) for name in ("threads", "device") if name in options}
     model = c.open_model(path, dict(hardware), task)
     if ensemble:
         options["ensemble"] = [c.open_model(each, dict(hardware)) for each in ensemble]
@@ -70,7 +75,10 @@ def generate(
     **options: Any,
 ) -> None:
     """Continue a prompt: by sampling, by argmax (--top-k 1) or by beam search."""
-    loaded, prompt = open_models(model, "language model", options, ensemble, lm, lm_weight), c.argument_text(prompt)
+    loaded, prompt = (
+        open_models(model, "language model", options, ensemble, lm, lm_weight),
+        c.argument_text(prompt),
+    )
     json = json or confidence or trace
     if n == 1 and not (json or "beam" in options or "require" in options):
         shown = prompt.rstrip(" \t") if loaded.tokeniser.leading_space else prompt
@@ -105,7 +113,11 @@ def translate(
 ) -> None:
     """Translate each line: by a beam of 5, by argmax (--beam 1) or by sampling."""
     loaded = open_models(model, "translator", options, ensemble, lm, lm_weight)
-    options |= {"n_best": n_best, "prefix": c.argument_text(prefix), "glossary": read_glossary(glossary, encoding)}
+    options |= {
+        "n_best": n_best,
+        "prefix": c.argument_text(prefix),
+        "glossary": read_glossary(glossary, encoding),
+    }
     loaded.translate([], **options)  # A bad option is refused before any input is awaited.
     number = 1
     for chunk in TextFile(file, encoding).chunks():

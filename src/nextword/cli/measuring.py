@@ -12,7 +12,7 @@ from nextword.cli.decoding import Ensemble, Glossary, Lm, LmWeight, open_models,
 from nextword.errors import NextwordError
 from nextword.options import LM_WEIGHT, DecodeOptions, Hardware, flag
 from nextword.text.lines import TextFile, batched
-from nextword.text.pairs import Table, aligned_lines
+from nextword.text.pairs import Table
 
 
 @c.with_options(Hardware)
@@ -38,9 +38,11 @@ def score(
     if loaded.settings["task"] == "translator":
         if field or max_perplexity is not None or not (start and end):
             raise NextwordError("--field, --max-perplexity, --no-start and --no-end are for language models.")
-        if bool(source) != bool(target):
-            raise NextwordError("--source and --target go together.")
-        rows = aligned_lines(*c.files([source, target], encoding)) if source and target else Table(file, header=False, encoding=encoding, keep_blank=True)
+        rows = (
+            c.Reader(encoding).main(None, source, target, None)
+            if source or target
+            else Table(file, header=False, encoding=encoding, keep_blank=True)
+        )
         for part in batched(rows, 1 if str(file) == "-" and not source else 2048):
             c.emit(_score_line(each, log10, json) for each in loaded.score(*zip(*part), words=words))
         return
@@ -71,14 +73,19 @@ def evaluate(
     model: c.ModelPath,
     text: c.Texts = None,
     source: c.Source = None,
-    target: Annotated[list[Path] | None, typer.Option(help="References, line for line. Can be repeated.", rich_help_panel="Input")] = None,
+    target: Annotated[
+        list[Path] | None,
+        typer.Option(help="References, line for line. Can be repeated.", rich_help_panel="Input"),
+    ] = None,
     pairs: c.PairsFile = None,
     columns: c.Columns = "1,2",
     header: c.Header = None,
     delimiter: c.Delimiter = None,
     skip_rows: c.SkipRows = 0,
     encoding: c.Encoding = "utf-8",
-    items: Annotated[bool, typer.Option("--items", help="List each line with its output and errors, worst first.")] = False,
+    items: Annotated[
+        bool, typer.Option("--items", help="List each line with its output and errors, worst first.")
+    ] = False,
     glossary: Glossary = None,
     ensemble: Ensemble = None,
     lm: Lm = None,
@@ -87,8 +94,8 @@ def evaluate(
     **options: Any,
 ) -> None:
     """Measure a model: perplexity on text, or BLEU, chrF and error rates on pairs."""
-    table = {"columns": columns, "header": header, "delimiter": delimiter, "skip_rows": skip_rows}
-    data, _ = c.training_data(text, source, target[0] if target else None, pairs, None, None, None, encoding, **table)
+    reader = c.Reader(encoding, columns, header, delimiter, skip_rows)
+    data = reader.main(text, source, target[0] if target else None, pairs)
     loaded = open_models(model, "language model" if text else "translator", options, ensemble, lm, lm_weight)
     listed: list[Any] = []
     if text:
@@ -101,7 +108,7 @@ def evaluate(
         else:
             figures = loaded.evaluate(data).to_json()
     else:
-        texts = c.files([source, *target], encoding) if source and target else [data]
+        texts = reader.files(source, *target) if source and target else [data]
         quality = loaded.evaluate(*texts, glossary=read_glossary(glossary, encoding), **options)
         figures, listed = quality.to_json(), [item._asdict() for item in quality.items]
     c.show(figures | {"items": listed} if items and json else figures, json)

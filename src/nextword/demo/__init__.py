@@ -42,5 +42,6 @@ def run_demo(seconds: float, hardware: dict[str, Any]) -> None:
     print("\nSentences that it has never seen:")
     for english, urdu in zip(grammar.SHOWN, translator.translate(grammar.SHOWN)):
         print(f"  {english} → {urdu.text}")
-    print(f"Exactly right on {translator.evaluate(held_out).exact_match:.0f}% of {len(held_out)} held-out synthetic sentences.")
+    right = translator.evaluate(held_out).exact_match
+    print(f"Exactly right on {right:.0f}% of {len(held_out)} held-out synthetic sentences.")
     print(_OWN_FILES)

@@ -26,11 +26,17 @@ _EDIBLE = [("an apple", "سیب", False), ("a mango", "آم", False), ("bread", 
 # English past and present; Urdu masculine past, feminine past and present stem; objects.
 _TO_THINGS = [
     ("read", "reads", "پڑھا", "پڑھی", "پڑھ", _READABLE), ("wrote", "writes", "لکھا", "لکھی", "لکھ", _READABLE),
-    ("ate", "eats", "کھایا", "کھائی", "کھا", _EDIBLE), ("bought", "buys", "خریدا", "خریدی", "خرید", _EDIBLE + _READABLE[:1]),
+    ("ate", "eats", "کھایا", "کھائی", "کھا", _EDIBLE),
+    ("bought", "buys", "خریدا", "خریدی", "خرید", _EDIBLE + _READABLE[:1]),
 ]  # fmt: skip
 _PLACES = [("", ""), ("at home", "گھر میں"), ("in the garden", "باغ میں"), ("at school", "اسکول میں")]
 
-SHOWN = ["Zaid slapped Khalid", "Khalid saw Zaid", "Sara wrote a story at school", "the girl eats a mango in the garden"]
+SHOWN = [
+    "Zaid slapped Khalid",
+    "Khalid saw Zaid",
+    "Sara wrote a story at school",
+    "the girl eats a mango in the garden",
+]
 
 
 def sentence_pairs() -> list[tuple[str, str]]:

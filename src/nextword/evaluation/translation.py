@@ -32,9 +32,13 @@ class Quality:
         return {each.name: getattr(self, each.name) for each in fields(self) if each.repr}
 
 
-def judge(
-    rows: Sequence[tuple[int, Sequence[str]]], outputs: Sequence[str], by_words: bool
-) -> Quality:
+def bleu(outputs: Sequence[str], references: Sequence[str]) -> float:
+    from sacrebleu import BLEU
+
+    return float(BLEU(force=True).corpus_score(outputs, [references]).score)
+
+
+def judge(rows: Sequence[tuple[int, Sequence[str]]], outputs: Sequence[str], by_words: bool) -> Quality:
     """`rows` holds each line's number, then its source and references. A blank reference is a missing one."""
     from rapidfuzz.distance import Levenshtein
     from sacrebleu import BLEU, CHRF
@@ -42,19 +46,23 @@ def judge(
     items, exact = [], 0
     symbols = str.split if by_words else list
     for (number, (source, *references)), output in zip(rows, outputs):
-        errors, nearest = min((Levenshtein.distance(symbols(output), symbols(each)), each) for each in references if each)
+        errors, nearest = min(
+            (Levenshtein.distance(symbols(output), symbols(each)), each) for each in references if each
+        )
         items.append(Item(number, source, output, nearest, errors, len(symbols(nearest))))
         exact += output.split() == nearest.split()
     columns: Any = [[line or None for line in column] for column in zip(*(row[1:] for _, row in rows))]
-    bleu, chrf = BLEU(force=True), CHRF()
+    words, chrf = BLEU(force=True), CHRF()
     return Quality(
-        bleu=min(100.0, bleu.corpus_score(outputs, columns).score),
+        bleu=min(100.0, words.corpus_score(outputs, columns).score),
         chrf=chrf.corpus_score(outputs, columns).score,
         exact_match=100 * exact / len(items),
-        symbol_error_rate=min(100.0, 100 * sum(item.errors for item in items) / max(1, sum(item.symbols for item in items))),
+        symbol_error_rate=min(
+            100.0, 100 * sum(item.errors for item in items) / max(1, sum(item.symbols for item in items))
+        ),
         lines=len(items),
         symbols="words" if by_words else "characters",
-        bleu_signature=str(bleu.get_signature()),
+        bleu_signature=str(words.get_signature()),
         chrf_signature=str(chrf.get_signature()),
         items=sorted(items, key=lambda item: (-item.errors / max(1, item.symbols), item.line)),
     )

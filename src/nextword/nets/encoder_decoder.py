@@ -4,6 +4,8 @@ Attention comes after the recurrence and does not feed back into it, so training
 over a whole sentence, and attention as one product.
 """
 
+from dataclasses import replace
+
 import torch
 from torch import Tensor, nn
 
@@ -84,15 +86,18 @@ class TextbookEncoderDecoder(Net):
 
     def __init__(self, layer: type[Recurrence], config: NetConfig) -> None:
         super().__init__(config, config.hidden)
-        self.encoder, self.decoder = Stack(layer, config), Stack(layer, config)
+        self.encoder, self.decoder = (
+            Stack(layer, replace(config, layers=config.encoder_layers)),
+            Stack(layer, config),
+        )
         if config.attention:
             self.combine = nn.Linear(2 * config.hidden, config.hidden)
 
     def encode(self, source: Tensor, lengths: Tensor) -> tuple[Tensors, Tensors]:
-        parts = self.config.layers * self.decoder.parts
+        parts = self.decoder.parts
         embedded = self.dropout(self.embed_source(source))
-        s, _ = self.encoder(embedded, (blank(embedded, self.config.hidden),) * parts)
-        state = (reverse(s, lengths).select(1, 0),) * parts
+        s, _ = self.encoder(embedded, (blank(embedded, self.config.hidden),) * (self.config.encoder_layers * parts))
+        state = (reverse(s, lengths).select(1, 0),) * (self.config.layers * parts)
         if not self.config.attention:
             return state, ()
         return state, (s.transpose(1, 2).unsqueeze(1), s.unsqueeze(1), padding_bias(present(source, lengths)))

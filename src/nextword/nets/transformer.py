@@ -3,7 +3,15 @@
 import torch
 from torch import Tensor, nn
 
-from nextword.nets.attention import NEVER, Attention, Block, FeedForward, SourceAttention, padding_bias, present
+from nextword.nets.attention import (
+    NEVER,
+    Attention,
+    Block,
+    FeedForward,
+    SourceAttention,
+    padding_bias,
+    present,
+)
 from nextword.nets.base import Net, Tensors
 from nextword.nets.config import NetConfig
 
@@ -17,7 +25,10 @@ class SelfAttention(Block):
         entered = self.enter(x)
         keys, values = self.attention.remember(entered)
         if cache:
-            keys, values = torch.cat([cache[0].type_as(keys), keys], 3), torch.cat([cache[1].type_as(keys), values], 2)
+            keys, values = (
+                torch.cat([cache[0].type_as(keys), keys], 3),
+                torch.cat([cache[1].type_as(keys), values], 2),
+            )
         return self.leave(x, self.attention(entered, keys, values, bias)), keys, values
 
 

@@ -28,7 +28,10 @@ def names_of(tokeniser: Tokeniser) -> list[bytes]:
         names = [piece[1:] for piece in pieces]
     else:
         texts = (piece.decode(errors="surrogateescape") for piece in pieces)
-        safe = (_UNSAFE.sub(lambda found: escaped(found[0].encode(errors="surrogateescape")).decode(), text) for text in texts)
+        safe = (
+            _UNSAFE.sub(lambda found: escaped(found[0].encode(errors="surrogateescape")).decode(), text)
+            for text in texts
+        )
         names = [text.replace(" ", "\u2581").encode() for text in safe]
     if tokeniser.kind == "subword":
         names[:256] = [escaped(piece) for piece in pieces[:256]]

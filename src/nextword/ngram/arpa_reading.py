@@ -28,7 +28,10 @@ _COUNT = re.compile(rb"\s*ngram\s+(\d+)\s*=\s*(\d+)\s*")
 _ABSENT = -100.0  # The log10 probability of a control symbol that the file lacks, as in KenLM.
 _PREAMBLE, _DATA, _END = -1, 0, -2
 _POWERS = 10.0 ** np.arange(-300, 301)
-_FAULTS = {1: "is not an entry of a log-probability, {n} and perhaps a back-off", 2: "has a word that is not among the 1-grams"}
+_FAULTS = {
+    1: "is not an entry of a log-probability, {n} and perhaps a back-off",
+    2: "has a word that is not among the 1-grams",
+}
 Piece = tuple[int, int, bytes]  # A section, the number of a line, and whole lines from that one on.
 
 
@@ -68,7 +71,9 @@ def read_arpa(path: Path, encoding: str, threads: int) -> tuple[Trie, Tokeniser]
     builder = None
     for n, pieces in sections:
         if n != (builder.trie.order + 1 if builder else 1) and not order < n <= max(counts):
-            raise NextwordError(f"{file}, line {next(pieces)[1] - 1:,}, begins {n}-grams that are out of turn or have no count.")
+            raise NextwordError(
+                f"{file}, line {next(pieces)[1] - 1:,}, begins {n}-grams that are out of turn or have no count."
+            )
         if builder is None:
             entries = [(number, line.split()) for number, line in _lines(pieces) if line.strip()]
             found, last = len(entries), entries[-1][0] if entries else 0
@@ -81,7 +86,9 @@ def read_arpa(path: Path, encoding: str, threads: int) -> tuple[Trie, Tokeniser]
                 builder.add_order([part[0] for part in parts if part[0]])
             del parts
         if found < counts.get(n, 0) or (found and n > order):
-            raise NextwordError(f"{file} promises {plural(counts[n], f'{n}-gram')}, but has {found:,} by line {last:,}.")
+            raise NextwordError(
+                f"{file} promises {plural(counts[n], f'{n}-gram')}, but has {found:,} by line {last:,}."
+            )
     if builder is None or tokeniser is None or builder.trie.order < order:
         raise NextwordError(f"{file} is cut short: it has no {builder.trie.order + 1 if builder else 1}-grams.")
     if builder.repeats:
@@ -94,7 +101,9 @@ def _lines(pieces: Any) -> Iterator[tuple[int, bytes]]:
         yield from enumerate(text.split(b"\n")[:-1], number)
 
 
-def _read_header(file: TextFile, sections: Iterator[Iterator[tuple[int, bytes]]]) -> tuple[Tokeniser | None, dict[int, int]]:
+def _read_header(
+    file: TextFile, sections: Iterator[Iterator[tuple[int, bytes]]]
+) -> tuple[Tokeniser | None, dict[int, int]]:
     tokeniser, counts = None, {}
     for number, line in next(sections):
         try:
@@ -142,23 +151,35 @@ def _read_entries(file: TextFile, lexicon: Lexicon, builder: Builder, piece: Pie
     """The entries, how many lines had one, and the last line's number."""
     n, number, text = piece
     lines = count_lines(text)
-    ngrams, logprobs, backoffs = np.empty((lines, n), np.int32), np.empty(lines, np.float32), np.empty(lines, np.float32)
-    kept, found, line, fault = _parse(padded(text), lexicon.slots, lexicon.spellings, builder.trie.size, ngrams, logprobs, backoffs)
+    ngrams, logprobs, backoffs = (
+        np.empty((lines, n), np.int32),
+        np.empty(lines, np.float32),
+        np.empty(lines, np.float32),
+    )
+    kept, found, line, fault = _parse(
+        padded(text), lexicon.slots, lexicon.spellings, builder.trie.size, ngrams, logprobs, backoffs
+    )
     if fault:
-        raise NextwordError(f"{file}, line {number + line:,}, {_FAULTS[fault].format(n=plural(n, 'word'))}. Is it cut short?")
+        raise NextwordError(
+            f"{file}, line {number + line:,}, {_FAULTS[fault].format(n=plural(n, 'word'))}. Is it cut short?"
+        )
     usable = kept and n == builder.trie.order + 1
-    return builder.place(ngrams[:kept], logprobs[:kept], backoffs[:kept]) if usable else None, found, number + lines - 1
+    return (
+        builder.place(ngrams[:kept], logprobs[:kept], backoffs[:kept]) if usable else None,
+        found,
+        number + lines - 1,
+    )
 
 
 @inline
-def _skip_spaces(at: Any) -> Any:
+def _skip_spaces(at: int) -> Any:
     while bytes_at(at)[0] != 10 and is_space(bytes_at(at)[0]):
         at += 1
     return at
 
 
 @inline
-def _number(at: Any) -> Any:
+def _number(at: int) -> Any:
     """The number at an address, or NaN; and the address after it."""
     text, digits, exponent, value = bytes_at(at), 0, 0, 0
     place = np.int64(text[0] == 45 or text[0] == 43)
@@ -184,7 +205,15 @@ def _number(at: Any) -> Any:
 
 
 @kernel
-def _parse(text: Any, slots: Any, spellings: Any, start_id: Any, ngrams: Any, logprobs: Any, backoffs: Any) -> Any:
+def _parse(
+    text: np.ndarray,
+    slots: np.ndarray,
+    spellings: np.ndarray,
+    start_id: int,
+    ngrams: np.ndarray,
+    logprobs: np.ndarray,
+    backoffs: np.ndarray,
+) -> Any:
     """Gives the entries kept, the entries seen, the line reached and its fault, if any."""
     at, spelled, kept, found, n = address_of(text), address_of(spellings), 0, 0, ngrams.shape[1]
     for line in range(len(ngrams)):

@@ -40,7 +40,7 @@ def write_arpa(trie: Trie, tokeniser: Tokeniser, path: Path, threads: int, note:
         elif first == 0:  # Row 0 is two symbols.
             ngrams, logprobs = np.insert(ngrams, 0, trie.size, 0), np.insert(logprobs, 0, _ZERO)
             backoffs = np.insert(backoffs, 1, 0)
-        return _format(ngrams, logprobs, backoffs, n < len(counts), spellings, offsets)  # type: ignore[no-any-return]
+        return _format(ngrams, logprobs, backoffs, n < len(counts), spellings, offsets)
 
     def render(job: bytes | tuple[int, int]) -> Any:
         data = job if isinstance(job, bytes) else lines(*job).data
@@ -52,7 +52,7 @@ def write_arpa(trie: Trie, tokeniser: Tokeniser, path: Path, threads: int, note:
 
 
 @inline
-def _put_number(at: Any, value: Any) -> Any:
+def _put_number(at: int, value: float) -> Any:
     """Writes up to seven decimals, which is all that a float32 logarithm has, and gives the next address."""
     scaled = np.int64(min(abs(np.float64(value)), 999.0) * 1e7 + 0.5) if value > -np.inf else np.int64(-_ZERO * 1e7)
     out = bytes_at(at)
@@ -80,7 +80,14 @@ def _put_number(at: Any, value: Any) -> Any:
 
 
 @kernel
-def _format(ngrams: Any, logprobs: Any, backoffs: Any, with_backoffs: Any, spellings: Any, offsets: Any) -> Any:
+def _format(
+    ngrams: np.ndarray,
+    logprobs: np.ndarray,
+    backoffs: np.ndarray,
+    with_backoffs: bool,
+    spellings: np.ndarray,
+    offsets: np.ndarray,
+) -> Any:
     size = 32 * len(ngrams) + 16
     for word in ngrams.ravel():
         if not 0 <= word < len(offsets) - 1:

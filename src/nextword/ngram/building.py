@@ -39,7 +39,10 @@ class Builder:
             self._adopt(parts)
         contexts = self.trie.levels[-1]
         count, size = sum(len(part.words) for part in parts), self.trie.size
-        level, cursors = new_level(count, top=self.trie.order + 1 == self.order), np.zeros(len(contexts) + 1, np.uint32)
+        level, cursors = (
+            new_level(count, top=self.trie.order + 1 == self.order),
+            np.zeros(len(contexts) + 1, np.uint32),
+        )
         ranges = even_ranges(len(contexts) - 1, self.threads)  # Each thread takes its own contexts' n-grams.
 
         def tally(span: tuple[int, int]) -> None:
@@ -48,7 +51,15 @@ class Builder:
 
         def deal(span: tuple[int, int]) -> None:
             for part in parts:
-                _deal(part.contexts, *span, cursors[1:], part.words, part.logprobs.view(np.uint32), part.backoffs.view(np.uint32), level)
+                _deal(
+                    part.contexts,
+                    *span,
+                    cursors[1:],
+                    part.words,
+                    part.logprobs.view(np.uint32),
+                    part.backoffs.view(np.uint32),
+                    level,
+                )
 
         map_threads(tally, ranges, self.threads)
         np.cumsum(cursors, out=cursors)
@@ -72,7 +83,7 @@ class Builder:
             contexts = rows_of(self.trie, missing[:, :-1])
             missing, contexts = missing[np.argsort(contexts)], np.sort(contexts)
             levels = self.trie.levels
-            places, rows = levels[n - 2][contexts + 1, CHILD], new_level(len(missing), top=False)
+            places, rows = levels[n - 2][contexts + 1, CHILD].astype(int), new_level(len(missing), top=False)
             rows[:-1, WORD], rows[:-1, CHILD] = missing[:, -1], levels[n - 1][places, CHILD]
             floats(rows, LOGPROB)[:] = np.minimum(last_logprobs(self.trie, missing), 0)
             levels[n - 1] = np.insert(levels[n - 1], places, rows[:-1], 0)
@@ -85,7 +96,7 @@ class Builder:
 
 
 @kernel
-def _tally(contexts: Any, first: Any, stop: Any, counts: Any) -> None:
+def _tally(contexts: np.ndarray, first: int, stop: int, counts: np.ndarray) -> None:
     for item in range(len(contexts)):
         prefetch(address_of(counts) + 4 * contexts[min(item + 32, len(contexts) - 1)])
         if first <= contexts[item] < stop:
@@ -93,7 +104,16 @@ def _tally(contexts: Any, first: Any, stop: Any, counts: Any) -> None:
 
 
 @kernel
-def _deal(contexts: Any, first: Any, stop: Any, cursors: Any, words: Any, logprobs: Any, backoffs: Any, level: Any) -> None:
+def _deal(
+    contexts: np.ndarray,
+    first: int,
+    stop: int,
+    cursors: np.ndarray,
+    words: np.ndarray,
+    logprobs: np.ndarray,
+    backoffs: np.ndarray,
+    level: np.ndarray,
+) -> None:
     own, count = np.empty(len(contexts), np.int64), 0
     for item in range(len(contexts)):
         own[count] = item
@@ -110,7 +130,7 @@ def _deal(contexts: Any, first: Any, stop: Any, cursors: Any, words: Any, logpro
 
 
 @kernel
-def _first_comers(starts: Any, level: Any, size: Any) -> Any:
+def _first_comers(starts: np.ndarray, level: np.ndarray, size: int) -> Any:
     kept, last_context = np.ones(len(level) - 1, np.bool_), np.zeros(size, np.uint32)
     for context in range(len(starts) - 1):
         if starts[context + 1] - starts[context] > 1:

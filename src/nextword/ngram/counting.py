@@ -7,6 +7,7 @@ which Kneser-Ney needs, and links each (n+1)-gram to its suffix.
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -29,21 +30,26 @@ class Counts:
     children: Ids  # For each n-gram of the order below, where its continuations begin here.
 
 
-def count_orders(text: Ids, size: int, order: int, stream: bool, threads: int, reserve: Callable[[int], None]) -> Iterator[Counts]:
+def count_orders(
+    text: Ids, size: int, order: int, stream: bool, threads: int, reserve: Callable[[int], None]
+) -> Iterator[Counts]:
     """`text` is `END`, then each line with its `END`. `reserve` hears of each large allocation beforehand."""
     starts, positions = _by_word(text, size)
     words = np.arange(size, dtype=np.uint32)
     counts = Counts(words, np.zeros(size, np.uint32), starts, np.diff(starts), np.array([0, size], np.uint32))
+    shares = range(threads)
     first = 0  # The n-grams before this one begin with the start symbol, so nothing is to their left.
     for n in range(1, order):
         reserve(8 * len(positions))
         cuts = np.searchsorted(starts, np.linspace(starts[first], starts[-1], threads + 1).astype(np.uint32))
         cuts[0], cuts[-1] = first, len(words)
         lefts, tallies = np.empty(len(positions), np.uint32), np.zeros((threads, size, 3), np.uint32)
-        shared = text, positions, starts, lefts, counts.adjusted
-        map_threads(lambda t: _look_left(*shared, cuts[t], cuts[t + 1], tallies[t]), range(threads), threads)  # noqa: B023
+        map_threads(
+            partial(_look_left, text, positions, starts, lefts, counts.adjusted, cuts, tallies), shares, threads
+        )
         # In running text, the last n-gram's last occurrence is the one that nothing follows.
-        final = np.searchsorted(starts, np.flatnonzero(positions == len(text) - n), "right") - 1 if stream and n > 1 else []
+        last = np.flatnonzero(positions == len(text) - n) if stream else positions[:0]
+        final = int(np.searchsorted(starts, last[0], "right")) - 1 if len(last) else -1
         yield counts
 
         # Each word's bucket holds each thread's share in turn.
@@ -57,17 +63,22 @@ def count_orders(text: Ids, size: int, order: int, stream: bool, threads: int, r
         longer = np.empty(items if n + 1 < order else 0, np.uint32)
         new_words, suffixes, new_starts = (np.empty(distinct + extra, np.uint32) for extra in (0, 0, 1))
         new_starts[-1] = items
-        shared = positions, starts, lefts, words, longer, new_words, suffixes, new_starts  # type: ignore[assignment]
-        map_threads(lambda t: _deal(*shared, cuts[t], cuts[t + 1], tallies[t]), range(threads), threads)  # noqa: B023
-        del shared, lefts
-        children = buckets if n == 1 else _link(words, starts, new_starts, stream, final[0] if len(final) else -1)
-        positions, words, starts, first = longer, new_words, new_starts, 0 if stream else int(buckets[END + 1])
+        made = longer, new_words, suffixes, new_starts
+        map_threads(partial(_deal, positions, starts, lefts, words, made, cuts, tallies), shares, threads)
+        del lefts
+        children = buckets if n == 1 else _link(words, starts, new_starts, stream, final)
+        positions, words, starts, first = (
+            longer,
+            new_words,
+            new_starts,
+            0 if stream else int(buckets[END + 1]),
+        )
         counts = Counts(words, suffixes, starts, np.diff(starts), children)
     yield counts
 
 
 @kernel
-def _by_word(text: Any, size: Any) -> Any:
+def _by_word(text: np.ndarray, size: int) -> Any:
     starts, positions = np.zeros(size + 2, np.uint32), np.empty(len(text) - 1, np.uint32)
     for at in range(1, len(text)):
         starts[text[at] + 2] += 1
@@ -80,16 +91,20 @@ def _by_word(text: Any, size: Any) -> Any:
 
 
 @kernel
-def _look_left(text: Any, positions: Any, starts: Any, lefts: Any, adjusted: Any, first: Any, stop: Any, tally: Any) -> None:
+def _look_left(
+    text: Ids, positions: Ids, starts: Ids, lefts: Ids, adjusted: Ids, cuts: Ids, tallies: Ids, share: int
+) -> None:
     """`tally` gets, for each word: its occurrences to the left, the n-grams it is left of, and the last of those."""
-    last, nothing = np.int64(starts[stop]) - 1, len(tally)
+    first, stop, tally = cuts[share], cuts[share + 1], tallies[share]
+    last, nothing = int(np.int64(starts[stop])) - 1, len(tally)
     for item in range(starts[first], last + 1):
         prefetch(address_of(text) + 4 * np.int64(positions[min(item + _AHEAD, last)]) - 4)
-        lefts[item] = text[positions[item] - 1] if positions[item] else nothing
+        lefts[item] = text[np.int64(positions[item]) - 1] if positions[item] else nothing
     for node in range(first, stop):
         distinct = 0
         for item in range(starts[node], starts[node + 1]):
-            if (word := lefts[item]) != nothing:
+            word = lefts[item]
+            if word != nothing:
                 new = tally[word, 2] != node + 1
                 tally[word, 0] += 1
                 tally[word, 1] += new
@@ -101,12 +116,14 @@ def _look_left(text: Any, positions: Any, starts: Any, lefts: Any, adjusted: Any
 
 @kernel
 def _deal(
-    positions: Any, starts: Any, lefts: Any, words: Any, longer: Any, new_words: Any, suffixes: Any, new_starts: Any,
-    first: Any, stop: Any, cursor: Any,
-) -> None:  # fmt: skip
-    for node in range(first, stop):
+    positions: Ids, starts: Ids, lefts: Ids, words: Ids, made: tuple[Ids, ...], cuts: Ids, cursors: Ids, share: int
+) -> None:
+    longer, new_words, suffixes, new_starts = made
+    cursor = cursors[share]
+    for node in range(cuts[share], cuts[share + 1]):
         for item in range(starts[node], starts[node + 1]):
-            if (word := lefts[item]) != len(cursor):
+            word = lefts[item]
+            if word != len(cursor):
                 place = cursor[word, 0]
                 cursor[word, 0] = place + 1
                 if len(longer):
@@ -118,13 +135,13 @@ def _deal(
 
 
 @kernel
-def _link(words: Any, starts: Any, child_starts: Any, stream: Any, final: Any) -> Any:
+def _link(words: np.ndarray, starts: np.ndarray, child_starts: np.ndarray, stream: bool, final: int) -> Any:
     """Both orders are sorted alike, and an n-gram occurs as often as its continuations do together."""
     children, child, occurrences = np.empty(len(words) + 1, np.uint32), 0, 0
     for node in range(len(words)):
         children[node] = child
         if stream or words[node] != END:
-            occurrences += np.int64(starts[node + 1]) - np.int64(starts[node]) - (node == final)
+            occurrences += int(np.int64(starts[node + 1]) - starts[node]) - (node == final)
             while child_starts[child] < occurrences:
                 child += 1
     children[-1] = child

@@ -21,12 +21,12 @@ def padded(chunk: bytes) -> np.ndarray:
 
 
 @inline
-def is_space(byte: Any) -> Any:
+def is_space(byte: int) -> Any:
     return byte == 32 or 9 <= byte <= 13
 
 
 @inline
-def word_end(at: Any) -> Any:
+def word_end(at: int) -> Any:
     """The address of the first space from `at` on, found eight bytes at a time."""
     while True:
         eight = load8(at)
@@ -41,12 +41,12 @@ def word_end(at: Any) -> Any:
 
 
 @inline
-def _eight(at: Any, left: Any) -> Any:
+def _eight(at: int, left: int) -> Any:
     return load8(at) & (-1 if left >= 8 else (1 << 8 * left) - 1)
 
 
 @inline
-def find_slot(slots: Any, spellings: Any, start: Any, length: Any) -> Any:
+def find_slot(slots: np.ndarray, spellings: int, start: int, length: int) -> Any:
     """The slot that holds a word, or the free one where it belongs.
 
     A slot has a word's first eight bytes, its length << 32 | its id, and where the whole word is spelled.
@@ -59,7 +59,9 @@ def find_slot(slots: Any, spellings: Any, start: Any, length: Any) -> Any:
     while slots[slot, 1]:
         if slots[slot, 0] == head and slots[slot, 1] >> 32 == length:
             offset, other = 8, spellings + slots[slot, 2]
-            while offset < length and _eight(start + offset, length - offset) == _eight(other + offset, length - offset):
+            while offset < length and _eight(start + offset, length - offset) == _eight(
+                other + offset, length - offset
+            ):
                 offset += 8
             if offset >= length:
                 break
@@ -68,7 +70,7 @@ def find_slot(slots: Any, spellings: Any, start: Any, length: Any) -> Any:
 
 
 @kernel
-def _fill(slots: Any, spellings: Any, size: Any, ids: Any) -> None:
+def _fill(slots: np.ndarray, spellings: np.ndarray, size: int, ids: np.ndarray) -> None:
     at = base = address_of(spellings)
     for token in ids:
         if at >= base + size:
@@ -76,12 +78,16 @@ def _fill(slots: Any, spellings: Any, size: Any, ids: Any) -> None:
         end = word_end(at)
         slot = find_slot(slots, base, at, end - at)
         if not slots[slot, 1]:
-            slots[slot, 0], slots[slot, 1], slots[slot, 2] = _eight(at, end - at), (end - at) << 32 | token, at - base
+            slots[slot, 0], slots[slot, 1], slots[slot, 2] = (
+                _eight(at, end - at),
+                (end - at) << 32 | token,
+                at - base,
+            )
         at = end + 1
 
 
 @kernel
-def _scan(text: Any, slots: Any, spellings: Any, ids: Any, misses: Any) -> Any:
+def _scan(text: np.ndarray, slots: np.ndarray, spellings: np.ndarray, ids: np.ndarray, misses: np.ndarray) -> Any:
     """Writes the text's ids, and for each word not found its place, start and length. Gives the two counts."""
     at = base = address_of(text)
     stop, spelled, count, missed = base + len(text) - 8, address_of(spellings), 0, 0
@@ -104,13 +110,25 @@ def _scan(text: Any, slots: Any, spellings: Any, ids: Any, misses: Any) -> Any:
 
 
 @kernel
-def _learn(text: Any, misses: Any, slots: Any, spellings: Any, size: Any, words: Any, ids: Any) -> Any:
+def _learn(
+    text: np.ndarray,
+    misses: np.ndarray,
+    slots: np.ndarray,
+    spellings: np.ndarray,
+    size: int,
+    words: int,
+    ids: np.ndarray,
+) -> Any:
     """Gives the missed words new ids. Returns the new sizes of the spellings and of the vocabulary."""
     for place, start, length in misses:
         at = address_of(text) + start
         slot = find_slot(slots, address_of(spellings), at, length)
         if not slots[slot, 1]:
-            slots[slot, 0], slots[slot, 1], slots[slot, 2] = _eight(at, length), np.int64(length) << 32 | words, size
+            slots[slot, 0], slots[slot, 1], slots[slot, 2] = (
+                _eight(at, length),
+                np.int64(length) << 32 | words,
+                size,
+            )
             for offset in range(length):
                 spellings[size + offset] = text[start + offset]
             spellings[size + length] = 10
@@ -120,7 +138,7 @@ def _learn(text: Any, misses: Any, slots: Any, spellings: Any, size: Any, words:
 
 
 @kernel
-def _not_ascii(text: Any, misses: Any) -> Any:
+def _not_ascii(text: np.ndarray, misses: np.ndarray) -> Any:
     found = np.zeros(len(misses), np.bool_)
     for index in range(len(misses)):
         for at in range(misses[index, 1], misses[index, 1] + misses[index, 2]):
@@ -167,12 +185,18 @@ def read_words(chunks: Iterable[bytes]) -> tuple[list[Ids], list[str]]:
     for chunk in chunks:
         ids, misses = lexicon.scan(text := padded(chunk))
         letters = int(misses[:, 2].sum()) + len(misses)
-        if 2 * (lexicon.count + len(misses)) > len(lexicon.slots) or lexicon.size + letters + 8 > len(lexicon.spellings):
+        if 2 * (lexicon.count + len(misses)) > len(lexicon.slots) or lexicon.size + letters + 8 > len(
+            lexicon.spellings
+        ):
             lexicon = Lexicon(lexicon.words, RESERVED + np.arange(lexicon.count), len(misses), letters)
-        lexicon.size, words = _learn(text, misses, lexicon.slots, lexicon.spellings, lexicon.size, RESERVED + lexicon.count, ids)
+        lexicon.size, words = _learn(
+            text, misses, lexicon.slots, lexicon.spellings, lexicon.size, RESERVED + lexicon.count, ids
+        )
         lexicon.count = words - RESERVED
         if words > limits.VOCABULARY:
-            raise NextwordError(f"The text has over {limits.VOCABULARY:,} distinct words. Give --vocab, or --tokens subword.")
+            raise NextwordError(
+                f"The text has over {limits.VOCABULARY:,} distinct words. Give --vocab, or --tokens subword."
+            )
         parts.append(ids.copy())
     return parts, lexicon.words.decode().split("\n")[:-1]
 
@@ -195,6 +219,6 @@ def choose_words(parts: list[Ids], seen: list[str], size: int | None, min_count:
 
 
 @kernel
-def _tally(ids: Any, counts: Any) -> None:
+def _tally(ids: np.ndarray, counts: np.ndarray) -> None:
     for token in ids:
         counts[token] += 1

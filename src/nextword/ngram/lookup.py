@@ -35,19 +35,25 @@ _FEW = 256  # More best tokens than this are picked from the whole distribution.
 
 
 @inline
-def _value(layout: Any, depth: Any, node: Any, column: Any) -> Any:
+def _value(layout: np.ndarray, depth: int, node: int, column: int) -> Any:
     return floats_at(layout[depth, ROWS])[node * layout[depth, WIDTH] + column]
 
 
 @kernel
-def score(layout: Any, ids: Any, context: Any, use_start: Any, scale: Any, out: Any) -> Any:
+def score(
+    layout: np.ndarray, ids: np.ndarray, context: np.ndarray, use_start: bool, scale: float, out: np.ndarray
+) -> Any:
     """Writes `scale` times each token's log10 probability, and moves `context` on. Gives the last match's length.
 
     It takes a block of tokens an order at a time, so that many cache misses are in flight at once.
     """
     matched, size = 1, min(_BLOCK, len(ids)) + _AHEAD + 1
     # The tokens whose context is in the trie; those contexts; and the queries into short and long ranges.
-    places, nodes, queries = np.zeros(size, np.int64), np.zeros(size, np.int64), np.zeros((2, size, 4), np.int64)
+    places, nodes, queries = (
+        np.zeros(size, np.int64),
+        np.zeros(size, np.int64),
+        np.zeros((2, size, 4), np.int64),
+    )
     for first in range(0, len(ids), _BLOCK):
         stop, active, matched = min(first + _BLOCK, len(ids)), 0, 1
         for at in range(first, stop):
@@ -105,7 +111,7 @@ def score(layout: Any, ids: Any, context: Any, use_start: Any, scale: Any, out: 
 
 
 @kernel
-def _advance(layout: Any, contexts: Any, tokens: Any) -> Any:
+def _advance(layout: np.ndarray, contexts: np.ndarray, tokens: np.ndarray) -> Any:
     after = np.full_like(contexts, -1)
     for row in range(len(contexts)):
         if not 0 <= tokens[row] < layout[0, COUNT]:
@@ -119,7 +125,7 @@ def _advance(layout: Any, contexts: Any, tokens: Any) -> Any:
 
 
 @kernel
-def _distributions(layout: Any, contexts: Any, unigrams: Any, out: Any) -> None:
+def _distributions(layout: np.ndarray, contexts: np.ndarray, unigrams: np.ndarray, out: np.ndarray) -> None:
     for row in range(len(contexts)):
         backoffs = np.zeros(len(layout), np.float32)  # What each order's probabilities are scaled by.
         for depth in range(len(layout) - 2, -1, -1):
@@ -136,7 +142,14 @@ def _distributions(layout: Any, contexts: Any, unigrams: Any, out: Any) -> None:
 
 
 @kernel
-def _best(layout: Any, contexts: Any, ranked: Any, logprobs: Any, tokens: Any, ends: Any) -> None:
+def _best(
+    layout: np.ndarray,
+    contexts: np.ndarray,
+    ranked: np.ndarray,
+    logprobs: np.ndarray,
+    tokens: np.ndarray,
+    ends: np.ndarray,
+) -> None:
     """Each row's best tokens are among its contexts' continuations and the likeliest other unigrams."""
     seen, count = np.zeros(len(ranked), np.int32), tokens.shape[1]
     for row in range(len(contexts)):
@@ -149,17 +162,23 @@ def _best(layout: Any, contexts: Any, ranked: Any, logprobs: Any, tokens: Any, e
                 begin, end = children(layout, depth - 1, contexts[row, depth - 1])
             while begin < end:
                 node = begin if depth else ranked[begin] if begin < len(ranked) else END
-                word = min(np.int64(uints_at(layout[depth, ROWS])[node * layout[depth, WIDTH]]), len(ranked) - 1)
+                word = min(uints_at(layout[depth, ROWS])[node * layout[depth, WIDTH]], len(ranked) - 1)
                 begin += 1
                 if seen[word] == row + 1:
                     continue
-                seen[word], value = row + 1, (_value(layout, depth, node, LOGPROB) + backoff) * np.float32(LN10)
+                seen[word], value = (
+                    row + 1,
+                    (_value(layout, depth, node, LOGPROB) + backoff) * np.float32(LN10),
+                )
                 if word == END:
                     ends[row] = value
                 if held < count or value > logprobs[row, count - 1]:
                     place, held = min(held, count - 1), held + 1
                     while place and logprobs[row, place - 1] < value:
-                        logprobs[row, place], tokens[row, place] = logprobs[row, place - 1], tokens[row, place - 1]
+                        logprobs[row, place], tokens[row, place] = (
+                            logprobs[row, place - 1],
+                            tokens[row, place - 1],
+                        )
                         place -= 1
                     logprobs[row, place], tokens[row, place] = value, word
                 elif not depth:
@@ -169,7 +188,7 @@ def _best(layout: Any, contexts: Any, ranked: Any, logprobs: Any, tokens: Any, e
 
 
 @kernel
-def _walk(layout: Any, ngrams: Any, nodes: Any) -> None:
+def _walk(layout: np.ndarray, ngrams: np.ndarray, nodes: np.ndarray) -> None:
     for row in range(len(ngrams)):
         nodes[row] = ngrams[row, 0]
     ranges = np.zeros((len(ngrams), 2), np.int64)
@@ -215,7 +234,7 @@ def spell(trie: Trie, n: int, first: int, stop: int) -> tuple[Ids, Ids]:
 
 
 @kernel
-def _parents(layout: Any, depth: Any, nodes: Any) -> Any:
+def _parents(layout: np.ndarray, depth: int, nodes: np.ndarray) -> Any:
     """The context of each of some ascending rows."""
     found, low, count = np.empty_like(nodes), 0, layout[depth - 1, COUNT]
     for item in range(len(nodes)):
@@ -250,10 +269,16 @@ class NgramPredictor(Predictor):
     def step(self, state: Ids, tokens: Ids, best: int | None = None) -> Step:
         state = _advance(self.trie.layout, state, np.ascontiguousarray(tokens.ravel(), np.int64))
         if best is None or best > _FEW:
-            _distributions(self.trie.layout, state, self._unigrams, out := np.empty((len(state), self.size), np.float32))
+            _distributions(
+                self.trie.layout, state, self._unigrams, out := np.empty((len(state), self.size), np.float32)
+            )
             return narrow(out, state, best)
         shape = len(state), min(best, self.size)
-        found = np.full(shape, -np.inf, np.float32), np.zeros(shape, np.int64), np.zeros(len(state), np.float32)
+        found = (
+            np.full(shape, -np.inf, np.float32),
+            np.zeros(shape, np.int64),
+            np.zeros(len(state), np.float32),
+        )
         _best(self.trie.layout, state, self._ranked, *found)
         return Step(*found, state)
 

@@ -2,13 +2,13 @@
 
 from typing import Any
 
-import numba
+import numba.extending
 import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic
 
+intrinsic: Any = numba.extending.intrinsic
 kernel: Any = numba.njit(cache=True, nogil=True, error_model="numpy")
 inline: Any = numba.njit(inline="always", error_model="numpy")
 
@@ -72,11 +72,11 @@ def trailing_zeros(_: Any, value: Any) -> Any:
 
 
 @inline
-def address_of(array: Any) -> Any:
+def address_of(array: np.ndarray) -> Any:
     return np.int64(array.ctypes.data)
 
 
 @inline
-def bucket(mixed: Any, size: Any) -> Any:
+def bucket(mixed: int, size: int) -> Any:
     """A place below `size`, from a hash's top 32 bits."""
     return np.int64((np.uint64(mixed) >> np.uint64(32)) * np.uint64(size) >> np.uint64(32))

@@ -37,7 +37,9 @@ def renormalise(trie: Trie, threads: int) -> None:
     for n in range(2, trie.order + 1):
         *_, left, left_lower = _masses(trie, n, threads)
         with np.errstate(divide="ignore", invalid="ignore"):
-            floats(trie.levels[n - 2], BACKOFF)[:] = np.where(left_lower > 1e-9, np.log10(np.maximum(left, 1e-30) / left_lower), 0)
+            floats(trie.levels[n - 2], BACKOFF)[:] = np.where(
+                left_lower > 1e-9, np.log10(np.maximum(left, 1e-30) / left_lower), 0
+            )
 
 
 def importances(trie: Trie, threads: int) -> list[Floats]:
@@ -45,7 +47,10 @@ def importances(trie: Trie, threads: int) -> list[Floats]:
 
     An n-gram is worth at least as much as any that it begins or ends, so those never outlive it.
     """
-    worths, chance = [], np.exp(floats(trie.levels[0], LOGPROB).astype(float) * LN10)  # P(c), by the chain rule.
+    worths, chance = (
+        [],
+        np.exp(floats(trie.levels[0], LOGPROB).astype(float) * LN10),
+    )  # P(c), by the chain rule.
     for n in range(2, trie.order + 1):
         contexts, own, lower, left, left_lower = _masses(trie, n, threads)
         left, left_lower = np.maximum(left, 1e-12)[contexts], np.maximum(left_lower, 1e-12)[contexts]
@@ -89,7 +94,7 @@ def merge(tries: Sequence[Trie], own_ids: Sequence[Ids], weights: Sequence[float
             for trie, ids, share, weight in zip(tries, own_ids, shares, weights)
         )
         with np.errstate(divide="ignore"):
-            return np.minimum(np.log10(total), 0).astype(np.float32)  # type: ignore[no-any-return]
+            return np.minimum(np.log10(total), 0).astype(np.float32)
 
     builder = Builder(mixed(np.arange(size)[:, None]), np.zeros(size, np.float32), order, threads)
     for n in range(2, order + 1):

@@ -7,7 +7,8 @@ word. The recursion ends in 1/V. The conventions are those of KenLM's lmplz.
 """
 
 from collections.abc import Iterable, Sequence
-from typing import Any
+from functools import partial
+from itertools import pairwise
 
 import numpy as np
 
@@ -15,6 +16,7 @@ from nextword.ngram.counting import Counts
 from nextword.ngram.machine import address_of, kernel, prefetch
 from nextword.ngram.trie import BACKOFF, CHILD, LOGPROB, WORD, floats, keep_rows, new_level
 from nextword.parallel import map_threads
+from nextword.text.tokens import Floats, Ids
 
 FALLBACK = (0.5, 1.0, 1.5)
 
@@ -42,22 +44,31 @@ def kneser_ney(
         contexts[:, CHILD] = counts.children
         cuts = np.searchsorted(counts.children, np.linspace(0, len(chances), 4 * threads + 1).astype(np.uint32))
         cuts[-1] = len(contexts) - 1
-        shared = counts.words, counts.suffixes, counts.starts, counts.adjusted, np.array([0, *found[-1]]), floor
-        map_threads(lambda at: _interpolate(*shared, lower, chances, contexts, rows, cuts[at], cuts[at + 1]), range(4 * threads), threads)  # noqa: B023
+        given, discount = (counts.words, counts.suffixes, counts.starts, counts.adjusted), np.array([0, *found[-1]])
+        spans = list(pairwise(cuts.tolist()))
+        map_threads(partial(_interpolate, given, discount, floor, lower, chances, contexts, rows), spans, threads)
         kept = np.diff(counts.starts) > floor if floor > 0 else None
         if n > 1:
             levels.append(keep_rows(contexts, kept_contexts, kept))
         contexts, kept_contexts, lower = rows, kept, chances
-        del counts, shared
+        del counts, given
     return [*levels, keep_rows(contexts, kept_contexts, None)], found
 
 
 @kernel
 def _interpolate(
-    words: Any, suffixes: Any, starts: Any, adjusted: Any, discount: Any, floor: Any, lower: Any,
-    chances: Any, contexts: Any, rows: Any, first: Any, stop: Any,
-) -> None:  # fmt: skip
-    for context in range(first, stop):
+    counts: tuple[Ids, ...],
+    discount: Floats,
+    floor: int,
+    lower: Floats,
+    chances: Floats,
+    contexts: Ids,
+    rows: Ids,
+    span: tuple[int, int],
+) -> None:
+    words, suffixes, starts, adjusted = counts
+    context_values, values = contexts.view(np.float32), rows.view(np.float32)
+    for context in range(span[0], span[1]):
         begin, end = contexts[context, CHILD], contexts[context + 1, CHILD]
         total, freed = 0.0, 0.0
         for node in range(begin, end):
@@ -67,12 +78,12 @@ def _interpolate(
             freed += adjusted[node] if pruned else discount[min(adjusted[node], 3)]
         if total:
             gamma = freed / total
-            contexts[context, BACKOFF] = np.log10(np.float32(gamma)).view(np.uint32)
+            context_values[context, BACKOFF] = np.log10(np.float32(gamma))
             for node in range(begin, end):
                 chance = (adjusted[node] - discount[min(adjusted[node], 3)]) / total + gamma * lower[suffixes[node]]
                 chances[node] = chance
                 rows[node, WORD] = words[node]
-                rows[node, LOGPROB] = np.log10(np.float32(min(chance, 1.0))).view(np.uint32)
+                values[node, LOGPROB] = np.log10(np.float32(min(chance, 1.0)))
 
 
 def add_k(orders: Iterable[Counts], size: int, k: float) -> list[np.ndarray]:
@@ -80,7 +91,11 @@ def add_k(orders: Iterable[Counts], size: int, k: float) -> list[np.ndarray]:
     _, bigrams = orders
     contexts, rows = new_level(size, top=False), new_level(len(bigrams.words), top=True)
     totals = np.diff(bigrams.starts[bigrams.children]) + k * size
-    contexts[:-1, WORD], contexts[:, CHILD], rows[:-1, WORD] = np.arange(size), bigrams.children, bigrams.words
+    contexts[:-1, WORD], contexts[:, CHILD], rows[:-1, WORD] = (
+        np.arange(size),
+        bigrams.children,
+        bigrams.words,
+    )
     floats(contexts, LOGPROB)[:] = -np.log10(size)
     with np.errstate(divide="ignore", invalid="ignore"):  # With k = 0, a context never seen is uniform.
         floats(contexts, BACKOFF)[:] = np.where(totals > 0, np.log10(k * size / totals), 0)

@@ -53,7 +53,14 @@ class Trie:
         self.counts = [len(level) - 1 for level in levels]
         self.layout = np.array(
             [
-                (level.ctypes.data, len(level) - 1, level.shape[1], index.ctypes.data, len(index), self.size.bit_length())
+                (
+                    level.ctypes.data,
+                    len(level) - 1,
+                    level.shape[1],
+                    index.ctypes.data,
+                    len(index),
+                    self.size.bit_length(),
+                )
                 for level, index in zip(levels, indexes)
             ],
             np.int64,
@@ -94,28 +101,33 @@ def index_level(levels: Sequence[np.ndarray], depth: int) -> np.ndarray:
 
 
 @kernel
-def _check(contexts: Any, level: Any, size: Any) -> Any:
+def _check(contexts: np.ndarray, level: np.ndarray, size: int) -> Any:
     """How many rows need an index entry; -1 if anything is out of range."""
+    context_values, values = contexts.view(np.float32), level.view(np.float32)
     entries, sound = 0, contexts[0, CHILD] == 0 and contexts[-1, CHILD] == len(level) - 1
     for context in range(len(contexts) - 1):
-        span = np.int64(contexts[context + 1, CHILD]) - np.int64(contexts[context, CHILD])
-        sound &= (0 <= span <= size) & (np.uint32(contexts[context, BACKOFF]).view(np.float32) < np.inf)
+        span: Any = np.int64(contexts[context + 1, CHILD]) - np.int64(contexts[context, CHILD])
+        sound &= (0 <= span <= size) & (context_values[context, BACKOFF] < np.inf)
         entries += span if span > SCANNED else 0
     for node in range(len(level) - 1):
-        sound &= (level[node, WORD] < size) & (np.uint32(level[node, LOGPROB]).view(np.float32) <= 0)
+        sound &= (level[node, WORD] < size) & (values[node, LOGPROB] <= 0)
     return entries if sound else -1
 
 
 @inline
-def hash_of(begin: Any, word: Any) -> Any:
+def hash_of(begin: int, word: int) -> Any:
     """Its top half picks a slot. An entry is the low half's upper bits, over the row's offset plus one."""
     mixed = (np.int64(begin) << 32 | word) * GOLDEN
     return (mixed ^ (mixed >> 32) & 0xFFFFFFFF) * GOLDEN
 
 
 @kernel
-def _index(contexts: Any, level: Any, index: Any, bits: Any) -> None:
-    slots, entries, waiting = np.zeros(32, np.int64), np.zeros(32, np.uint32), 0  # Entries wait for their slots.
+def _index(contexts: np.ndarray, level: np.ndarray, index: np.ndarray, bits: int) -> None:
+    slots, entries, waiting = (
+        np.zeros(32, np.int64),
+        np.zeros(32, np.uint32),
+        0,
+    )  # Entries wait for their slots.
     for context in range(len(contexts)):
         last = context + 1 == len(contexts)  # Here the queue is emptied.
         begin = np.int64(contexts[context, CHILD])
@@ -129,12 +141,15 @@ def _index(contexts: Any, level: Any, index: Any, bits: Any) -> None:
                 index[slot] = entries[waiting]
             if not last:
                 mixed = hash_of(begin, level[begin + offset, WORD])
-                slots[waiting], entries[waiting] = bucket(mixed, len(index)), mixed >> bits << bits | offset + 1
+                slots[waiting], entries[waiting] = (
+                    bucket(mixed, len(index)),
+                    mixed >> bits << bits | offset + 1,
+                )
                 prefetch(address_of(index) + 4 * slots[waiting])
 
 
 @inline
-def children(layout: Any, depth: Any, node: Any) -> Any:
+def children(layout: np.ndarray, depth: int, node: int) -> Any:
     """The range of a row's continuations, within the next table whatever the file holds."""
     rows = uints_at(layout[depth, ROWS])
     end = min(np.int64(rows[4 * node + 4 + CHILD]), layout[depth + 1, COUNT])
@@ -142,7 +157,7 @@ def children(layout: Any, depth: Any, node: Any) -> Any:
 
 
 @inline
-def find(layout: Any, depth: Any, begin: Any, end: Any, word: Any) -> Any:
+def find(layout: np.ndarray, depth: int, begin: int, end: int, word: int) -> Any:
     """The row of table `depth`, from `begin` up to `end`, that holds `word`; or -1."""
     rows, width, found = uints_at(layout[depth, ROWS]), layout[depth, WIDTH], -1
     if end - begin <= SCANNED:

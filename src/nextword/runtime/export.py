@@ -1,7 +1,7 @@
 """A net as files: its weights, and graphs that refer to them. docs/format.md describes the graphs."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -14,7 +14,7 @@ from nextword.nets import Net
 from nextword.nets.base import Tensors
 from nextword.nets.recurrence import Recurrence
 from nextword.runtime.operators import RULES
-from nextword.runtime.tracing import TYPES, WEIGHTS_FILE, Graph
+from nextword.runtime.tracing import TYPES, WEIGHTS_FILE, Graph, Value
 from nextword.text.tokens import END
 
 _ROWS = 2  # In the examples that give each input its type and rank.
@@ -50,7 +50,7 @@ def export(net: Net) -> dict[str, bytes]:
     return files
 
 
-def _ids(*shape: int) -> Tensor:
+def example_ids(*shape: int) -> Tensor:
     return torch.ones(shape, dtype=torch.int64)
 
 
@@ -62,10 +62,10 @@ def _outputs(graph: Graph, name: str, values: Tensors) -> None:
 def _context(graph: Graph, net: Net) -> tuple[Tensors, Tensors]:
     """Inputs for the state and the memory. A state's axes that grow from step to step are left free."""
     if net.config.source_vocabulary:
-        state, memory = net.encode(_ids(_ROWS, 3), _ids(_ROWS))
+        state, memory = net.encode(example_ids(_ROWS, 3), example_ids(_ROWS))
     else:
         state, memory = net.initial_state(_ROWS), ()
-    _, later = net(_ids(_ROWS, 1), state, memory)
+    _, later = net(example_ids(_ROWS, 1), state, memory)
     inputs = []
     for index, (part, after) in enumerate(zip(state, later)):
         shape = [size if size == grown else None for size, grown in zip(part.shape, after.shape)]
@@ -74,13 +74,13 @@ def _context(graph: Graph, net: Net) -> tuple[Tensors, Tensors]:
 
 
 def write_encode(graph: Graph, net: Net) -> None:
-    state, memory = net.encode(graph.input("source", _ids(_ROWS, 3)), graph.input("lengths", _ids(_ROWS)))
+    state, memory = net.encode(graph.input("source", example_ids(_ROWS, 3)), graph.input("lengths", example_ids(_ROWS)))
     _outputs(graph, "state", state)
     _outputs(graph, "memory", memory)
 
 
 def write_sequence(graph: Graph, net: Net) -> None:
-    hidden, state = net(graph.input("tokens", _ids(_ROWS, 3)), *_context(graph, net))
+    hidden, state = net(graph.input("tokens", example_ids(_ROWS, 3)), *_context(graph, net))
     graph.output("hidden", hidden)
     _outputs(graph, "next", state)
 
@@ -88,7 +88,7 @@ def write_sequence(graph: Graph, net: Net) -> None:
 def write_output(graph: Graph, net: Net) -> None:
     hidden = graph.input("hidden", torch.zeros(_ROWS, net.output_weight.size(1)))
     logprobs = net.logits(hidden).log_softmax(1)
-    graph.output("logprobs", logprobs.gather(1, graph.input("targets", _ids(_ROWS, 1))))
+    graph.output("logprobs", logprobs.gather(1, graph.input("targets", example_ids(_ROWS, 1))))
 
 
 def write_step(graph: Graph, net: Net) -> None:
@@ -100,26 +100,27 @@ def write_step(graph: Graph, net: Net) -> None:
 
 def step_net(graph: Graph, net: Net) -> tuple[Any, Tensors]:
     """Writes one step as far as h, which it returns with the memory."""
-    tokens = graph.input("tokens", _ids(_ROWS, 1), ["rows", 1])
+    tokens = graph.input("tokens", example_ids(_ROWS, 1), ["rows", 1])
     state, memory = _context(graph, net)
-    with _stepwise(net):
+    with stepwise(net):
         hidden, state = net(tokens, state, memory)
     _outputs(graph, "next", state)
     return hidden.squeeze(1), memory
 
 
-def write_choices(graph: Graph, logprobs: Any) -> None:
-    count = graph.input("best", _ids(1), [1])
+def write_choices(graph: Graph, logprobs: Any, to_tokens: Callable[[Value], str] | None = None) -> None:
+    """`to_tokens` maps columns to tokens, where the columns are a shortlist."""
+    count = graph.input("best", example_ids(1), [1])
     count.example = 1
     best, tokens = logprobs.topk(count)
     graph.output("logprobs", logprobs)
     graph.output("best_logprobs", best)
-    graph.output("best_tokens", tokens)
+    graph.output("best_tokens", Value(graph, to_tokens(tokens), tokens.example) if to_tokens else tokens)
     graph.output("end", logprobs.select(1, END))
 
 
 @contextmanager
-def _stepwise(net: Net) -> Iterator[None]:
+def stepwise(net: Net) -> Iterator[None]:
     layers = [module for module in net.modules() if isinstance(module, Recurrence)]
     for layer in layers:
         layer.stepwise = True

@@ -24,9 +24,10 @@ class NetState(NamedTuple):
 
 
 class NetPredictor(Predictor):
-    encode_graph, step_graph = "encode", "step"
+    """With `fast`, a step can only be asked for its best few tokens."""
 
-    def __init__(self, sessions: Sessions, config: Mapping[str, Any], threads: int) -> None:
+    def __init__(self, sessions: Sessions, config: Mapping[str, Any], threads: int, fast: bool = False) -> None:
+        self.encode_graph, self.step_graph = ("encode-fast", "step-fast") if fast else ("encode", "step")
         self.sessions, self.threads = sessions, threads
         self.size, self.translates = config["vocabulary"], bool(config["source_vocabulary"])
         large = self.size * config["embedding"] > _LARGE_OUTPUT and not self.translates
@@ -97,7 +98,9 @@ class NetPredictor(Predictor):
     def _logprobs(self, hidden: Floats, targets: Ids) -> Floats:
         session, rows = self.sessions.get("output"), max(32, _LOGITS // self.size)
         targets = targets.astype(np.int64)[:, None]
-        feeds = ({"hidden": hidden[at : at + rows], "targets": targets[at : at + rows]} for at in range(0, len(hidden), rows))
+        feeds = (
+            {"hidden": hidden[at : at + rows], "targets": targets[at : at + rows]} for at in range(0, len(hidden), rows)
+        )
         return np.concatenate([session.run(None, feed)[0][:, 0] for feed in feeds])
 
     def hidden_states(self, lines: Sequence[Ids], sources: Sequence[Ids]) -> Floats:
@@ -144,7 +147,7 @@ class NetPredictor(Predictor):
             feed = self._feed(state, np.array([[token]], np.int64)) | {"best": np.array([1])}
             weights, *parts = session.run(["attention", *self._next_names], feed)
             state = state._replace(parts=parts)
-            rows.append(weights[0, :, 0].mean(0))
+            rows.append(weights[0, :, 0, : len(source)].mean(0))
         return np.array(rows)
 
 

@@ -36,7 +36,9 @@ class Sessions:
         options.intra_op_num_threads = threads
         options.log_severity_level = 4
         options.enable_mem_pattern = False  # It would keep a plan for every shape of input ever seen.
-        weights = {file: np.frombuffer(data, np.uint8) for file, data in self.files.items() if file.endswith(".safetensors")}
+        weights = {
+            file: np.frombuffer(data, np.uint8) for file, data in self.files.items() if file.endswith(".safetensors")
+        }
         options.add_external_initializers_from_files_in_memory(
             list(weights), list(weights.values()), [len(data) for data in weights.values()]
         )

@@ -50,7 +50,21 @@ def _method(name: str) -> Any:
     return lambda *args, **kwargs: args[0].graph.apply(name.strip("_"), function, args, kwargs)
 
 
-for _name in ("add", "radd", "sub", "rsub", "mul", "rmul", "truediv", "matmul", "mod", "lt", "le", "ge", "getitem"):
+for _name in (
+    "add",
+    "radd",
+    "sub",
+    "rsub",
+    "mul",
+    "rmul",
+    "truediv",
+    "matmul",
+    "mod",
+    "lt",
+    "le",
+    "ge",
+    "getitem",
+):
     setattr(Value, f"__{_name}__", _method(f"__{_name}__"))
 
 
@@ -71,6 +85,7 @@ class Graph:
         self.rules, self.stored = rules, stored
         self.proto = onnx.GraphProto(name="nextword")
         self.last: dict[str, Value] = {}  # The latest result of each operation.
+        self._outputs: dict[str, str] = {}
         self._referred: set[str] = set()
 
     def apply(self, name: str, function: Any, args: Any, kwargs: dict[str, Any]) -> Any:
@@ -115,11 +130,16 @@ class Graph:
         return Value(self, name, example)
 
     def output(self, name: str, value: Any) -> None:
-        self.proto.node.append(helper.make_node("Identity", [value.name], [name]))
+        if value.name in self._outputs or not any(value.name in node.output for node in self.proto.node):
+            value = Value(self, self("Identity", value), value.example)
+        self._outputs[value.name] = name
         example = value.example
         self.proto.output.append(helper.make_tensor_value_info(name, TYPES[example.dtype], [None] * example.ndim))
 
     def serialise(self) -> bytes:
+        for node in self.proto.node:  # An output is named where it is made, which saves a copy.
+            node.input[:] = [self._outputs.get(name, name) for name in node.input]
+            node.output[:] = [self._outputs.get(name, name) for name in node.output]
         domains = {node.domain for node in self.proto.node}
         opsets = [helper.make_opsetid(domain, 1 if domain else OPSET) for domain in sorted(domains)]
         return bytes(helper.make_model(self.proto, opset_imports=opsets, ir_version=9).SerializeToString())

@@ -69,8 +69,10 @@ def beam_search(
         logprobs += totals.reshape(-1, 1)
         extended, ended = logprobs.reshape(groups, -1), totals + end.reshape(groups, width)
         if rules.required:
-            beams = zip(lines, logprobs.reshape(groups, width, -1), np.split(written, groups), ended)
-            chosen = np.array([_allocate(rules.required[line], *parts, beam) for line, *parts in beams])
+            beams = zip(lines.tolist(), logprobs.reshape(groups, width, -1), np.split(written, groups), ended)
+            chosen = np.array(
+                [_allocate(rules.required[line], own, text, ends, beam) for line, own, text, ends in beams]
+            )
         else:
             chosen = best_columns(extended, beam)
         if groups > 1:
@@ -89,7 +91,9 @@ def beam_search(
         retired = retiring.ravel().nonzero()[0]
         if len(retired):
             any_finished, scale = True, (length + 1) ** -length_penalty
-            for row, line, total in zip(retired.tolist(), lines[retired // width].tolist(), ended.take(retired).tolist()):
+            for row, line, total in zip(
+                retired.tolist(), lines[retired // width].tolist(), ended.take(retired).tolist()
+            ):
                 if total * scale > to_beat[line]:
                     ending = [] if length == rules.max_lengths[line] else [END]
                     hypothesis = Hypothesis(total * scale, written[row].tolist() + ending)
@@ -138,7 +142,13 @@ def _allocate(phrases: Phrases, extended: Floats, written: Ids, ended: Floats, b
 
 
 def _record(
-    traces: list[list[TraceStep]], lines: Ids, extended: Floats, ids: Ids | None, chosen: Ids, kept: Floats, ended: Floats
+    traces: list[list[TraceStep]],
+    lines: Ids,
+    extended: Floats,
+    ids: Ids | None,
+    chosen: Ids,
+    kept: Floats,
+    ended: Floats,
 ) -> None:
     span = extended.shape[1]
     columns = span // ended.shape[1]

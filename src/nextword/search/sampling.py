@@ -108,7 +108,12 @@ def sample_steps(
             going = np.flatnonzero((tokens != END) & (rules.max_lengths[rows] > length + 1))
             if not len(going):
                 return
-            state, rows, tokens, written = model.select(state, going[:, None]), rows[going], tokens[going], written[going]
+            state, rows, tokens, written = (
+                model.select(state, going[:, None]),
+                rows[going],
+                tokens[going],
+                written[going],
+            )
 
 
 def sample(

@@ -98,7 +98,9 @@ class WordReader:
         ranked = sorted(words.items(), key=lambda item: -item[1])[:top]
         return [(word, float(chance / whole)) for word, chance in ranked if chance]
 
-    def break_logprobs(self, lines: Sequence[Ids], stream: bool, state: Any, sources: Sequence[Ids] = ()) -> tuple[list[Floats], Any]:
+    def break_logprobs(
+        self, lines: Sequence[Ids], stream: bool, state: Any, sources: Sequence[Ids] = ()
+    ) -> tuple[list[Floats], Any]:
         """log B before each token of each line. Running text goes on from `state`, and gives the next."""
         found: list[Floats] = [np.zeros(0)] * len(lines)
         breaks = np.flatnonzero(self.breaks)

@@ -5,13 +5,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
 
+from nextword.options import TokenKind
 from nextword.text.characters import Characters
 from nextword.text.subwords import Subwords
 from nextword.text.words import Words
 
-TOKENISERS: dict[str, type[Words | Characters | Subwords]] = {
-    each.kind: each for each in (Words, Characters, Subwords)
-}
+TOKENISERS: dict[str, type[Words | Characters | Subwords]] = {each.kind: each for each in (Words, Characters, Subwords)}
 
 
 @dataclass(frozen=True)
@@ -48,7 +47,7 @@ class Profile:
         """The words come from a small closed set of short symbols, such as phones."""
         return self.words_per_line >= 2.5 and self.distinct_words <= 400 and self.word_length <= 3
 
-    def kind(self, counted: bool) -> str:
+    def kind(self, counted: bool) -> TokenKind:
         """Count models take words where there are any; neural models learn more from subwords."""
         if not self.spaced:
             return "char"

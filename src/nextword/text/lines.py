@@ -32,7 +32,7 @@ class TextFile:
 
     def chunks(self, line_limit: int = limits.LINE_BYTES) -> Iterator[bytes]:
         """Whole lines as UTF-8, each ending in LF. A pipe's lines come as soon as they are written."""
-        number, pending, pending_bytes = 1, [], 0
+        number, pending, pending_bytes = 1, list[bytes](), 0
         try:
             for data in self._utf8():
                 if b"\0" in data:

@@ -9,14 +9,15 @@ from dataclasses import dataclass
 from typing import TypeAlias
 
 from nextword import limits
-from nextword.errors import NextwordError, log, plural
+from nextword.errors import NextwordError, plural
 from nextword.text.lines import SPACE, Text, TextFile, name_of, one_line, read_lines
 
 _COLUMN_NAMES = re.compile(
-    r"(source|target|src|tgt|trg|input|output|text|sentence|translation|word|lemma|pronunciation|english)"
+    r"(source|target|src|tgt|trg|input|output|text|sentence|translation|word|lemma|pronunciation|english|german|french|spanish|urdu)"
     r"([ _-]?(text|sentence|\d))?",
     re.IGNORECASE,
 )
+_LABEL = re.compile(r"[A-Za-z][\w-]+", re.ASCII)
 
 
 def aligned_lines(*texts: Text) -> Iterator[tuple[str, ...]]:
@@ -72,14 +73,15 @@ class Table:
             raise NextwordError(f"--columns takes numbers from 1, as in 1,2 or 1+3,2, not {self.columns!r}.")
         sides = [[int(number) - 1 for number in side.split("+")] for side in self.columns.split(",")]
         needed = max(map(max, sides)) + 1
-        width = 0
-        for number, row in self._rows():
+        width, rows = 0, self._rows()
+        head = list(itertools.islice(rows, 50 if self.header is None else 0))
+        for number, row in itertools.chain(head, rows):
             if not any(cells := [one_line(cell).strip(SPACE) for cell in row]):
                 yield from [("", "")] * self.keep_blank
                 continue
             if not width:
                 width = len(cells)
-                self._check_first_row(number, cells, sides, needed)
+                self._check_first_row(number, cells, sides, needed, [each for at, each in head if at > number])
                 if self.header:
                     continue
             if self._is_csv and any(cells[width:]):
@@ -114,8 +116,9 @@ class Table:
                 "If its columns are split by semicolons, give --delimiter ';'."
             ) from None
 
-    def _check_first_row(self, number: int, cells: list[str], sides: list[list[int]], needed: int) -> None:
-        used = [cells[column] for side in sides for column in side if column < len(cells)]
+    def _check_first_row(
+        self, number: int, cells: list[str], sides: list[list[int]], needed: int, later: list[list[str]]
+    ) -> None:
         if len(cells) < needed or (sum(map(bool, cells)) == 1 and self.header is not False):
             raise NextwordError(
                 f"{self}, line {number:,}, has text in {plural(sum(map(bool, cells)), 'column')}, but "
@@ -127,15 +130,23 @@ class Table:
                 f"{self}, line {number:,}, holds both semicolons and commas. Say which splits the columns: "
                 "--delimiter ';' or --delimiter ','."
             )
-        if self.header is None:
-            named = [bool(_COLUMN_NAMES.fullmatch(cell)) for cell in used]
-            if all(named) or (any(named) and all(cell.isascii() and cell.isidentifier() for cell in used)):
-                raise NextwordError(
-                    f"The first row of {self} ({', '.join(used)}) looks like a header. "
-                    "Give --header to skip it, or --no-header to keep it."
-                )
-            if self._is_csv:
-                log.info(f"Reading the first row of {self} as a pair. If it is a header, give --header.")
+        columns = [column for side in sides for column in side]
+        if self.header is None and _looks_like_header(cells, columns, later):
+            raise NextwordError(
+                f"The first row of {self} ({', '.join(cells[column] for column in columns)}) looks like a header. "
+                "Give --header to skip it, or --no-header to keep it."
+            )
+
+
+def _looks_like_header(cells: list[str], columns: list[int], later: list[list[str]]) -> bool:
+    """Whether the cells are usual names of columns, or are bare labels above text of another look."""
+    named = [bool(_COLUMN_NAMES.fullmatch(cells[column])) for column in columns]
+    if all(named) or not all(_LABEL.fullmatch(cells[column]) for column in columns):
+        return all(named)
+    below = [
+        all(_LABEL.fullmatch(row[column].strip()) for column in columns) for row in later if len(row) > max(columns)
+    ]
+    return any(named) or (bool(below) and not any(below))
 
 
 Pairs: TypeAlias = str | os.PathLike[str] | Iterable[tuple[str, ...]]

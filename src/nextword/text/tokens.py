@@ -5,11 +5,13 @@ from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from functools import cached_property
-from typing import ClassVar, TypeAlias
+from itertools import pairwise
+from typing import Any, ClassVar, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
+from nextword.options import TokenKind
 from nextword.text.lines import SPACE
 
 END = 0  # The line boundary. As an input it is the start symbol; as an output, the end symbol.
@@ -17,8 +19,8 @@ UNKNOWN = 1
 RESERVED = 2
 UNKNOWN_WORD = "<unk>"
 
-Ids: TypeAlias = NDArray[np.integer]
-Floats: TypeAlias = NDArray[np.floating]
+Ids: TypeAlias = NDArray[Any]  # Of any integer type.
+Floats: TypeAlias = NDArray[Any]
 
 
 def nfc(text: str) -> str:
@@ -37,7 +39,7 @@ def line_starts(ids: Ids) -> Ids:
 def split_ids(ids: Ids) -> list[Ids]:
     """Each line's ids, with its end symbol."""
     starts = line_starts(ids).tolist()
-    return [ids[start:stop] for start, stop in zip(starts, starts[1:])]
+    return [ids[start:stop] for start, stop in pairwise(starts)]
 
 
 def pad(rows: Sequence[Ids], width: int | None = None) -> NDArray[np.int64]:
@@ -58,7 +60,7 @@ def commonest(counts: Counter[str], size: int | None, min_count: int) -> list[st
 class Tokeniser(ABC):
     """Text to ids and back. `spaced` says whether the language puts spaces between words."""
 
-    kind: ClassVar[str]
+    kind: ClassVar[TokenKind]
     suffix: ClassVar[str]
     leading_space: ClassVar[bytes] = b" "  # What stands before the first word of a line.
 

@@ -2,6 +2,6 @@
 
 import os
 
-# oneDNN compiles a kernel for each shape. Its default caches are smaller than one epoch's set of shapes.
-os.environ.setdefault("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "8192")
-os.environ.setdefault("LRU_CACHE_CAPACITY", "8192")
+# oneDNN compiles a kernel for each shape, and its default caches are smaller than one epoch's set of them.
+os.environ.setdefault("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "4096")
+os.environ.setdefault("LRU_CACHE_CAPACITY", "4096")

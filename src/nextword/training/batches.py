@@ -2,13 +2,18 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from nextword.text.tokens import END, Ids
 from nextword.training.samples import Samples, Side
 
-_LADDER = np.unique(np.ceil(np.concatenate([np.arange(1, 8), 8 * 1.11 ** np.arange(140)]) / 2) * 2).astype(int)
+# The lengths that batches are padded to.
+_LADDER, _SOURCE_LADDER = (
+    np.unique(2 * np.ceil(np.concatenate([np.arange(1, 8), 8 * ratio ** np.arange(120)]) / 2)).astype(int)
+    for ratio in (1.13, 1.24)
+)
 
 
 @dataclass
@@ -21,14 +26,14 @@ class Batch:
     carries: bool = False  # The rows go on from the last batch's.
 
 
-def _rung(length: Ids | int) -> Ids:
-    return _LADDER[np.searchsorted(_LADDER, length)]
+def _rung(length: Any, ladder: Ids = _LADDER) -> Any:
+    return ladder[np.searchsorted(ladder, length)]
 
 
-def _gather(side: Side, rows: Ids) -> tuple[Ids, np.ndarray]:
+def _gather(side: Side, rows: Ids, ladder: Ids) -> tuple[Ids, np.ndarray]:
     """[B, 1 + T] ids, from the one before each span, and the mask of the last T."""
     lengths = side.lengths[rows, None]
-    steps = np.arange(1 + _rung(lengths.max()))
+    steps = np.arange(1 + _rung(lengths.max(), ladder))
     ids = side.ids[side.starts[rows, None] - 1 + np.minimum(steps, lengths)].astype(np.int64)
     return np.where(steps <= lengths, ids, END), steps[1:] <= lengths
 
@@ -60,10 +65,10 @@ class LineBatches:
         order = np.lexsort((self.source.lengths + 2 * noise if self.source else noise, self._widths))
         for index in random.permutation(len(self)):
             rows = order[self._cuts[index] : self._cuts[index + 1]]
-            ids, mask = _gather(self.target, rows)
+            ids, mask = _gather(self.target, rows, _LADDER)
             batch = Batch(ids[:, :-1], ids[:, 1:], mask)
             if self.source:
-                batch.source = _gather(self.source, rows)[0][:, 1:]
+                batch.source = _gather(self.source, rows, _SOURCE_LADDER)[0][:, 1:]
                 batch.source_lengths = self.source.lengths[rows].astype(np.int64)
             yield batch
 

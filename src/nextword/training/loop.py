@@ -55,9 +55,9 @@ class Trainer:
         self.valid_batches = _validation_batches(valid) if valid else []
         counts = train.target.counts(net.config.vocabulary)
         self.rare = _stand_ins(counts, plan.learns_unknown[-1])
-        self.rare_source = train.source and _stand_ins(
-            train.source.counts(net.config.source_vocabulary), plan.learns_unknown[0]
-        )
+        self.rare_source = None
+        if train.source:
+            self.rare_source = _stand_ins(train.source.counts(net.config.source_vocabulary), plan.learns_unknown[0])
         if self.rare is not None:
             counts[UNKNOWN] += self.rare.sum() // 2
         with torch.no_grad():
@@ -85,7 +85,8 @@ class Trainer:
             batch.source = _hide(batch.source, self.rare_source, random)
         hidden, state = self.net(self._tensor(batch.inputs), *self._begin(batch, self.state))
         self.state = tuple(part.detach() for part in state)
-        weight, bias, targets = self.net.output_weight, self.net.output_bias, batch.targets.ravel()
+        bias: Tensor = self.net.output_bias
+        weight, targets = self.net.output_weight, batch.targets.ravel()
         if self.sampler:
             columns, corrections, targets = self.sampler.draw(targets, random)
             weight = F.embedding(self._tensor(columns), weight, sparse=True)
@@ -115,7 +116,11 @@ class Trainer:
                         total -= float(chosen[mask[rows]].sum())
                         if self.plan.by_exact_match:
                             exact[rows] &= ((chosen >= logprobs.amax(2)) | ~mask[rows]).all(1)
-                tokens, right, lines = tokens + int(batch.mask.sum()), right + int(exact.sum()), lines + len(exact)
+                tokens, right, lines = (
+                    tokens + int(batch.mask.sum()),
+                    right + int(exact.sum()),
+                    lines + len(exact),
+                )
         self.net.train()
         figures = {"valid_loss": total / tokens, "valid_tokens": tokens}
         return figures | ({"valid_exact_match": 100 * right / lines} if self.plan.by_exact_match else {})
@@ -147,17 +152,28 @@ class Trainer:
                     raise NextwordError(
                         f"The loss stopped being a number at step {outcome.steps:,}. Try a lower --learning-rate."
                     )
-                failures, outcome.steps, outcome.tokens = 0, outcome.steps + 1, outcome.tokens + int(batch.mask.sum())
+                failures, outcome.steps, outcome.tokens = (
+                    0,
+                    outcome.steps + 1,
+                    outcome.tokens + int(batch.mask.sum()),
+                )
                 loss += (recent - loss) * max(0.02, 1 / outcome.steps)
                 now = time.monotonic()
                 done = max(outcome.steps / self.steps, (now - start) / max(deadline - check_seconds - start, 1e-9))
                 meter.update(done, loss, outcome.tokens)
                 if done < checks / plan.checks and not stop:
                     continue
-                point = {"step": outcome.steps, "tokens": outcome.tokens, "seconds": now - began, "loss": loss}
+                point = {
+                    "step": outcome.steps,
+                    "tokens": outcome.tokens,
+                    "seconds": now - began,
+                    "loss": loss,
+                }
                 if self.valid_batches:
                     point |= self.validate()
-                    if math.isfinite(point["valid_loss"]) and (not outcome.best or _merit(point) >= _merit(outcome.best)):
+                    if math.isfinite(point["valid_loss"]) and (
+                        not outcome.best or _merit(point) >= _merit(outcome.best)
+                    ):
                         outcome.best = point
                         best.copy_(weights)
                 checks, check_seconds = int(done * plan.checks) + 1, time.monotonic() - now
@@ -166,7 +182,10 @@ class Trainer:
                 meter.say(done, _describe(point))
                 if done >= 1 or stop:
                     break
-        outcome.loop_seconds, outcome.interrupted = time.monotonic() - start - outcome.validation_seconds, done < 1
+        outcome.loop_seconds, outcome.interrupted = (
+            time.monotonic() - start - outcome.validation_seconds,
+            done < 1,
+        )
         if outcome.best and outcome.best is not outcome.history[-1]:
             log.info(f"Kept the weights of step {outcome.best['step']:,}, the best on validation.")
             weights.copy_(best)

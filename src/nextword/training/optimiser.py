@@ -1,6 +1,7 @@
 """The update rule: Muon for the hidden matrices and AdamW for the rest, on one flat vector of weights."""
 
 from collections import defaultdict
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -33,7 +34,10 @@ class Optimiser:
                     hidden[tuple(module.weight.shape)].append(module.weight)
         matrices = [matrix for group in hidden.values() for matrix in group]
         others = [each for each in net.parameters() if not any(each is matrix for matrix in matrices)]
-        decayed, plain = [each for each in others if each.ndim > 1], [each for each in others if each.ndim == 1]
+        decayed, plain = (
+            [each for each in others if each.ndim > 1],
+            [each for each in others if each.ndim == 1],
+        )
         parameters = matrices + decayed + plain
         self.weights = torch.cat([each.detach().flatten() for each in parameters])
         self.gradient = torch.zeros_like(self.weights)
@@ -42,7 +46,8 @@ class Optimiser:
             each.data, each.grad = weights.view_as(each), gradient.view_as(each)
         self.momentum, self.variance = torch.zeros_like(self.weights), torch.zeros_like(self.weights)
         self.shapes = [(len(group), *shape) for shape, group in hidden.items()]
-        self.sizes = [sum(each.numel() for each in group) for group in (*hidden.values(), decayed, plain)]
+        groups: list[Any] = [*hidden.values(), decayed, plain]
+        self.sizes = [sum(each.numel() for each in group) for group in groups]
         self.steps = self.weights.new_zeros(2)
 
     def step(self, pace: float) -> bool:

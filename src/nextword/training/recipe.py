@@ -118,7 +118,8 @@ def make_plan(task: Task, options: TrainOptions) -> tuple[NetConfig, Plan]:
         batch_tokens=batch,
         length=32 if task.stream and size > 500 else 64 if task.stream else 256,
         columns=columns,
-        rate=options.learning_rate or round(habits.rate * (0.6 if task.translates else 1) * min(1.5, (256 / width) ** 0.5), 5),
+        rate=options.learning_rate
+        or round(habits.rate * (0.6 if task.translates else 1) * min(1.5, (256 / width) ** 0.5), 5),
         decay=0.1,
         smoothing=0.1 if task.translates and not options.textbook else 0.0,
         steps=steps,
@@ -158,7 +159,7 @@ def _shape(task: Task, options: TrainOptions, habits: Habits, width: int) -> Net
         heads=(options.heads or math.gcd(4, embedding)) if attends else 1,
         context=context,
         source_vocabulary=len(tokenisers[0]) if task.translates else 0,
-        encoder_layers=layers if task.translates else 0,
+        encoder_layers=(options.encoder_layers or layers) if task.translates else 0,
         shared_embedding=task.translates and tokenisers[0] == tokenisers[1] and not options.textbook,
         embedding_scale=1.0 if options.textbook else 8.0 if task.translates else 4.0,
         attention=options.attention != "none",

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from nextword.errors import NextwordError, log, plural
-from nextword.nets import NetConfig, build_net
+from nextword.nets import Net, build_net
 from nextword.options import TrainOptions
 from nextword.runtime.export import export
 from nextword.text.choice import Profile
@@ -23,19 +23,26 @@ from nextword.training.loop import Trainer
 from nextword.training.recipe import Task, describe, make_plan
 from nextword.training.samples import Samples, encode, hold_out, report_quality
 
-_SAVING_SECONDS = 1.5  # Kept back from a budget of time, to export, save and exit.
+SAVING_SECONDS = 1.5  # Kept back from a budget of time, to export, save and exit.
 
 
 @dataclass(frozen=True)
 class Run:
-    config: NetConfig
+    net: Net
+    train: Samples
+    valid: Samples | None
+    checks_speed_ups: int  # Validation tokens that there is time to try them on.
     settings: dict[str, Any]
     files: dict[str, bytes]
     history: list[dict[str, Any]]
 
 
 def train_net(
-    corpora: list[Corpus], tokenisers: list[Tokeniser], profiles: list[Profile], options: TrainOptions, began: float
+    corpora: list[Corpus],
+    tokenisers: list[Tokeniser],
+    profiles: list[Profile],
+    options: TrainOptions,
+    began: float,
 ) -> Run:
     device = find_device(options.device)
     seconds = options.minutes * 60 if options.minutes else math.inf
@@ -52,8 +59,8 @@ def train_net(
     report_quality(train, valid)
 
     with tuned_process(options.cores, options.seed), _stoppable() as stop:
-        deadline = began + seconds - _SAVING_SECONDS
-        work = max(deadline - time.monotonic(), 0.01) * training_rate(device) if options.minutes else None
+        deadline, rate = began + seconds - SAVING_SECONDS, training_rate(device) if options.minutes else 0.0
+        work = max(deadline - time.monotonic(), 0.01) * rate if rate else None
         config, plan = make_plan(Task.of(train, tokenisers, profiles, work), options)
         net = build_net(config).to(device)
         parameters = sum(each.numel() for each in net.parameters())
@@ -61,6 +68,11 @@ def train_net(
         log.info(describe(config, plan, parameters))
         if not (options.minutes or options.epochs or options.steps):
             log.info(f"No budget was given, so this run takes {trainer.steps:,} steps. Set one with --minutes.")
+        trial_tokens = min(valid.tokens, 16_000) if valid and valid.source and seconds >= 30 else 0
+        if trial_tokens and rate:  # Translating them costs about ten passes through the whole net, in float32.
+            token_seconds = 20 * parameters / min(rate, 100e9 * options.cores) / 2
+            trial_tokens = min(trial_tokens, round(0.04 * seconds / token_seconds))
+            deadline -= 1 + trial_tokens * token_seconds
         outcome = trainer.run(began, deadline, stop)
         if not trainer.optimiser.weights.isfinite().all():
             raise NextwordError("The weights stopped being numbers. Try a lower --learning-rate.")
@@ -82,7 +94,7 @@ def train_net(
     settings = {"parameters": parameters, "training": training, **_length_settings(train, corpora[0])}
     if train.source:
         settings["target_is_one_word"] = profiles[-1].short_strings
-    return Run(config, settings, files, outcome.history)
+    return Run(net, train, valid, trial_tokens, settings, files, outcome.history)
 
 
 def _length_settings(train: Samples, corpus: Corpus) -> dict[str, Any]:
@@ -90,7 +102,10 @@ def _length_settings(train: Samples, corpus: Corpus) -> dict[str, Any]:
     lengths = train.target.lengths
     if not train.source:
         typical = train.tokens / corpus.count
-        return {"stream": train.stream, "longest_line": int(max(100, 8 * typical if train.stream else 1.5 * np.quantile(lengths, 0.999)))}
+        return {
+            "stream": train.stream,
+            "longest_line": int(max(100, 8 * typical if train.stream else 1.5 * np.quantile(lengths, 0.999))),
+        }
     ratio = 1.25 * train.tokens / float(train.source.lengths.sum())
     slack = max(6, 2 + math.ceil(np.quantile(lengths - ratio * train.source.lengths, 0.999)))
     return {"output_length": {"ratio": round(ratio, 3), "slack": slack}}

@@ -10,6 +10,7 @@ import numpy as np
 from nextword import limits
 from nextword.errors import NextwordError, log, plural
 from nextword.text.corpus import Corpus
+from nextword.text.splitting import held_rows
 from nextword.text.tokens import END, Ids, Tokeniser, line_starts
 
 _STRETCH = 256  # Running text is held out in runs of this many tokens.
@@ -23,7 +24,7 @@ class Side:
     starts: Ids
     lengths: Ids
 
-    def take(self, rows: Ids) -> Self:
+    def take(self, rows: Ids | slice) -> Self:
         return replace(self, starts=self.starts[rows], lengths=self.lengths[rows])
 
     def cut(self, longest: int) -> Self:
@@ -39,13 +40,16 @@ class Side:
     def row(self, index: int) -> Ids:
         return self.ids[self.starts[index] : self.starts[index] + self.lengths[index]]
 
+    def tokens(self) -> Ids:
+        """The spans' ids, end to end."""
+        shifts = np.repeat(self.starts - np.cumsum(self.lengths) + self.lengths, self.lengths)
+        return self.ids[shifts + np.arange(len(shifts))]
+
     def counts(self, size: int) -> Ids:
         """How often each id stands in the spans."""
         counts = np.zeros(size, np.int64)
         for first in range(0, len(self.starts), 1 << 14):
-            starts, lengths = (each[first : first + (1 << 14)] for each in (self.starts, self.lengths))
-            places = np.repeat(starts - np.cumsum(lengths) + lengths, lengths) + np.arange(lengths.sum())
-            counts += np.bincount(self.ids[places], minlength=size)
+            counts += np.bincount(self.take(slice(first, first + (1 << 14))).tokens(), minlength=size)
         return counts
 
 
@@ -130,17 +134,9 @@ def _without_long_pairs(samples: Samples, name: str) -> Samples:
     return samples.take(np.flatnonzero(fits))
 
 
-def hold_out(samples: Samples, seed: int, share: float = 0.04, most: int = 20_000) -> tuple[Samples, Samples | None]:
+def hold_out(samples: Samples, seed: int) -> tuple[Samples, Samples | None]:
     """Training and validation parts that share no key. Too little text gives no validation part."""
-    distinct, group = np.unique(samples.keys, return_inverse=True)
-    if len(distinct) < (40 if samples.stream else 200):
-        return samples, None
-    tokens = np.bincount(group, samples.target.lengths)
-    wanted = min(most, share * samples.tokens)
-    order = np.random.default_rng(seed).permutation(len(distinct))
-    order = order[tokens[order] <= wanted]  # One much-repeated line must not stand for the whole text.
-    count = min(1 + np.searchsorted(np.cumsum(tokens[order]), wanted), round(2 * share * len(distinct)))
-    held = np.isin(group, order[:count])
+    held = held_rows(samples.keys, samples.target.lengths, seed, least_keys=40 if samples.stream else 200)
     return samples.take(np.flatnonzero(~held)), samples.take(np.flatnonzero(held)) if held.any() else None
 
 

@@ -1,0 +1,125 @@
+"""The model folder: all or nothing, and only data."""
+
+import errno
+import json
+import os
+from pathlib import Path
+
+import pytest
+from conftest import language_model
+
+import nextword
+from nextword import NextwordError, folder
+
+FIXTURES = Path(__file__).parent / "format1"
+
+
+def contents(path):
+    return {each.name: each.read_bytes() for each in path.iterdir()}
+
+
+def test_overwriting_is_asked_for_and_spares_other_files(tmp_path):
+    mine = {"notes.txt": b"mine", "tokens.txt": b"mine too"}
+    for name, data in mine.items():
+        (tmp_path / name).write_bytes(data)
+    language_model().save(tmp_path)
+    with pytest.raises(NextwordError, match="--overwrite"):
+        language_model("ngram").save(tmp_path)
+    for model in (language_model("ngram"), language_model("gru"), language_model()):
+        model.save(tmp_path, overwrite=True)
+        assert nextword.load(tmp_path).score("the cat") == model.score("the cat")
+        assert len(contents(tmp_path)) == len(model.saved.files) + 3 and mine.items() <= contents(tmp_path).items()
+    nextword.load(tmp_path).save(tmp_path, overwrite=True)
+    assert nextword.load(tmp_path, verify=True).arch == "lstm"
+
+
+def test_someone_elses_model_json_is_never_replaced(write, tmp_path):
+    write("model.json", '{"theirs": 1}')
+    with pytest.raises(NextwordError, match="does not describe a nextword model"):
+        language_model().save(tmp_path, overwrite=True)
+    assert contents(tmp_path) == {"model.json": b'{"theirs": 1}'}
+
+
+@pytest.mark.parametrize("operation", ["fsync", "replace"])
+@pytest.mark.parametrize("call", range(7))
+def test_a_failure_at_any_point_of_a_save_leaves_the_old_model(operation, call, tmp_path, monkeypatch):
+    old, new, real, calls = language_model("gru"), language_model(), getattr(os, operation), iter(range(99))
+    old.save(tmp_path)
+
+    def failing(*arguments):
+        if next(calls) == call:
+            raise OSError(errno.ENOSPC, "No space left on device")
+        return real(*arguments)
+
+    monkeypatch.setattr(os, operation, failing)
+    with pytest.raises(OSError, match="No space"):
+        new.save(tmp_path, overwrite=True)
+    assert nextword.load(tmp_path, verify=True).score("the cat") == old.score("the cat")
+
+
+def test_two_runs_cannot_share_a_folder(tmp_path):
+    with folder.claim(tmp_path / "m", False), pytest.raises(NextwordError, match="Another run"):
+        language_model().save(tmp_path / "m")
+    assert not (tmp_path / "m").exists()
+
+
+def edit(path, change):
+    manifest = json.loads((path / "model.json").read_text())
+    change(manifest)
+    (path / "model.json").write_text(json.dumps(manifest))
+
+
+def link_out(path):
+    (path / "step.onnx").rename(path.parent / "outside")
+    (path / "step.onnx").symlink_to(path.parent / "outside")
+
+
+@pytest.mark.parametrize(
+    ("damage", "message"),
+    [
+        (lambda path: (path / "model.json").unlink(), "not a model folder"),
+        (lambda path: (path / "model.json").write_text("{"), "not valid JSON"),
+        (lambda path: (path / "step.onnx").unlink(), "step.onnx is missing"),
+        (lambda path: (path / "weights.safetensors").write_bytes(b"short"), "has 5 bytes"),
+        (
+            lambda path: (path / "tokens.txt").write_bytes((path / "tokens.txt").read_bytes().swapcase()),
+            "checksum",
+        ),
+        (lambda path: edit(path, lambda manifest: manifest.update(nextword_format=2)), "Upgrade nextword"),
+        (lambda path: edit(path, lambda manifest: manifest.pop("tokens")), "lacks"),
+        (lambda path: edit(path, lambda manifest: manifest.pop("stream")), "lacks"),
+        (lambda path: edit(path, lambda manifest: manifest["net"].update(vocabulary=3)), "differ in size"),
+        (
+            lambda path: edit(path, lambda manifest: manifest["files"]["step.onnx"].update(name="../outside")),
+            "not a plain file",
+        ),
+        (link_out, "not a plain file"),
+    ],
+)
+def test_a_damaged_folder_names_the_cause(damage, message, tmp_path):
+    language_model().save(tmp_path / "m")
+    damage(tmp_path / "m")
+    with pytest.raises(NextwordError, match=message):
+        nextword.load(tmp_path / "m").score("the cat")
+
+
+def test_a_graph_cannot_read_a_file_outside_the_model(tmp_path, monkeypatch):
+    saved = language_model().saved
+    (tmp_path / "outside.safetensors").write_bytes(saved.files["weights.safetensors"])
+    monkeypatch.chdir(tmp_path)
+    graph = saved.files["step.onnx"].replace(b"weights.safetensors", b"outside.safetensors")
+    with pytest.raises(NextwordError, match="damaged"):
+        nextword.LanguageModel(folder.Saved(saved.settings, saved.files | {"step.onnx": graph})).predict("the")
+
+
+@pytest.mark.parametrize("path", sorted(FIXTURES.glob("*/")), ids=lambda path: path.name)
+def test_models_saved_in_format_1_still_open(path):
+    expected, model = (
+        json.loads((FIXTURES / "expected.json").read_text())[path.name],
+        nextword.load(path, verify=True),
+    )
+    if isinstance(model, nextword.Translator):
+        found = [model.score("1 2 3", "three two one").logprob, model.translate("1 2 3").text]
+    else:
+        found = [model.score("the cat sees a dog").logprob, model.generate("the", top_k=1, max_length=5).text]
+    assert found == [pytest.approx(expected[0], abs=1e-3), expected[1]]
