@@ -1,6 +1,7 @@
 """N-gram models beside KenLM, at order 5. About 8 minutes, and 8 GB of disk."""
 
 import gzip
+import logging
 import os
 import random
 import tempfile
@@ -105,7 +106,7 @@ def speed(arguments):
     print(f"Peak MB while estimating: lmplz {estimated.megabytes:,.0f}, nextword {trained.megabytes:,.0f}")
     print(f"MB on disk: probing table {binary.stat().st_size / 1e6:,.0f}, nextword {model.saved.size / 1e6:,.0f}")
     prompts = [" ".join(line.split()[: random.Random(line).randrange(8)]) for line in lines[:2_000]]
-    api.errors.log.setLevel("ERROR")
+    logging.getLogger("nextword").setLevel("ERROR")
     times = 1e3 * np.array([seconds_of(lambda prompt=prompt: model.predict(prompt), 1) for prompt in prompts][1:])
     print(f"Top 10 next words, ms: median {np.median(times):.2f}, 99th percentile {np.quantile(times, 0.99):.2f}")
 

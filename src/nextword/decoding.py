@@ -30,7 +30,7 @@ def combined(model: Model, ensemble: Sequence[Model]) -> Predictor:
     for other in ensemble:
         if other.settings["task"] != model.settings["task"]:
             raise NextwordError("An ensemble holds language models or translators, not both.")
-        if any(getattr(other, side, None) != getattr(model, side, None) for side in ("tokeniser", "source_tokeniser")):
+        if other.tokenisers != model.tokenisers:
             raise NextwordError("The models of an ensemble must share a tokeniser. Train them with --tokens-from.")
     parts = [each.predictor for each in (model, *ensemble)]
     return Mixture(parts, [1 / len(parts)] * len(parts)) if ensemble else parts[0]

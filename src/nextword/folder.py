@@ -21,6 +21,7 @@ from nextword.parallel import map_threads
 
 FORMAT = 1
 MANIFEST = "model.json"
+CHECKPOINT = "nextword-checkpoint"
 _LOCK, _STAGING = ".nextword-lock", ".nextword-staging"
 _CHECKED_BYTES = 64_000_000  # Loading checks the smallest files, up to this much; `verify` checks all.
 _PLAIN_NAME = re.compile(r"\w[\w.-]*", re.ASCII)
@@ -51,7 +52,7 @@ def _inside(folder: Path, name: str) -> Path:
     return folder / name
 
 
-def _read_manifest(folder: Path) -> dict[str, Any]:
+def read_manifest(folder: Path) -> dict[str, Any]:
     try:
         manifest = json.loads(_inside(folder, MANIFEST).read_bytes())
     except FileNotFoundError:
@@ -70,7 +71,7 @@ def _read_manifest(folder: Path) -> dict[str, Any]:
 
 def read_folder(folder: Path, verify: bool = False) -> Saved:
     """Maps the files into memory, so that a large model opens at once and processes share it."""
-    settings, files, checked = _read_manifest(folder), {}, 0
+    settings, files, checked = read_manifest(folder), {}, 0
     del settings["nextword_format"]
     for name, entry in sorted(settings.pop("files").items(), key=lambda item: item[1]["bytes"]):
         path = _inside(folder, entry["name"])
@@ -148,7 +149,7 @@ def claim(folder: str | os.PathLike[str], overwrite: bool) -> Iterator[Destinati
     try:
         old_files = []
         if os.path.lexists(path / MANIFEST):
-            entries = _read_manifest(path).get("files", {})
+            entries = read_manifest(path).get("files", {})
             if not overwrite:
                 raise NextwordError(f"{path} already holds a model. Give --overwrite to replace it.")
             old_files = [_inside(path, entry["name"]) for entry in entries.values()]

@@ -4,8 +4,8 @@ import os
 from pathlib import Path
 from typing import Any
 
-from nextword.errors import NextwordError
-from nextword.folder import Saved, damaged, read_folder
+from nextword.errors import NextwordError, log
+from nextword.folder import CHECKPOINT, MANIFEST, Saved, damaged, read_folder
 from nextword.options import Hardware
 
 
@@ -18,6 +18,9 @@ def load(path: str | os.PathLike[str], verify: bool = False, encoding: str = "ut
         from nextword.ngram_model import NgramModel
 
         return NgramModel.from_arpa(path, encoding, chosen)
+    if not (path / MANIFEST).exists() and (inner := path / CHECKPOINT).is_dir() and not inner.is_symlink():
+        log.warning(f"The run in {path} has not ended, so this is its last checkpoint.")
+        path = inner
     try:
         return model_of(read_folder(path, verify), chosen)
     except (KeyError, TypeError, AttributeError) as error:

@@ -56,6 +56,11 @@ class Model:
         entry = self.settings[key]
         return TOKENISERS[entry["kind"]](bytes(self.saved.files[entry["file"]]), entry["spaced"])
 
+    @property
+    def tokenisers(self) -> list[Tokeniser]:
+        """The source's, if there is one, then the target's."""
+        return [self.tokeniser]
+
     @cached_property
     def predictor(self) -> Predictor:
         """The model as the three operations on token ids: start, step and select."""

@@ -25,7 +25,7 @@ def option(default: Any, help: str, low: float | None = None, high: float | None
 
 
 def flag(name: str) -> str:
-    return ("--" if len(name) > 1 else "-") + name.replace("_", "-")
+    return ("--" if len(name) > 1 else "-") + name.removesuffix("_model").replace("_", "-")
 
 
 def value_type(annotation: Any) -> Any:
@@ -123,9 +123,14 @@ class TrainOptions(Hardware):
     order: int | None = option(None, "Order of an n-gram model; a window model sees one word fewer.", 1, limits.ORDER)
     seed: int = option(0, "Seed of every random choice.", 0, 2**32 - 1)
 
+    from_model: Path | None = option(None, "Fine-tune this neural model, with the text's new words added.")
+
     minutes: float | None = _budget(None, "Time for the whole run, saving included.", high=525_600, above=0)
     epochs: float | None = _budget(None, "Passes over the training text.", high=1_000_000, above=0)
     steps: int | None = _budget(None, "Updates of the weights.", 1)
+    checkpoint_seconds: float | None = _budget(
+        None, "Time between checkpoints. Default: a minute, less at first.", above=0
+    )
 
     tokens: TokenKind | None = _tokens(None, "What text is cut into. Default: chosen from the data.")
     source_tokens: TokenKind | None = _tokens(None, "The same, for a translator's source alone.")

@@ -24,9 +24,9 @@ _LEAST_LINES, _MOST_LINES = 100, 1_000
 def with_speed_ups(model: Translator, run: Run, deadline: float) -> Translator:
     """The model with the first set of speed-ups that passes, or as it was."""
     valid = run.valid
-    if not (valid and valid.source and len(valid) >= _LEAST_LINES and run.checks_speed_ups):
+    if not (valid and valid.source and len(valid) >= _LEAST_LINES and run.trial_tokens):
         return model
-    valid = valid.at_most(min(run.checks_speed_ups, _MOST_LINES * valid.tokens // len(valid)))
+    valid = valid.at_most(min(run.trial_tokens, _MOST_LINES * valid.tokens // len(valid)))
     assert valid.source
     sources, targets = ([side.row(row) for row in range(len(valid))] for side in (valid.source, valid.target))
     texts = [model.source_tokeniser.decode(ids[:-1]) for ids in sources]

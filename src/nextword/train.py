@@ -1,58 +1,93 @@
 """From text to a trained model."""
 
-import math
 import os
 import time
 from contextlib import ExitStack
-from dataclasses import asdict, fields
+from dataclasses import fields
 from typing import Any
 
-from nextword.errors import NextwordError, log
-from nextword.folder import Saved
+from nextword.checkpoints import run_folder
+from nextword.errors import NextwordError
 from nextword.language_model import LanguageModel
-from nextword.loading import model_of
-from nextword.model import pack_history, pack_tokenisers
-from nextword.options import COUNT_ARCHS, TRANSLATOR_ARCHS, Hardware, TrainOptions, flag
+from nextword.options import COUNT_ARCHS, TRANSLATOR_ARCHS, TrainOptions, flag
 from nextword.text.corpus import Corpus
 from nextword.text.lines import Text, in_encoding
 from nextword.text.pairs import Pairs, Table
+from nextword.train_nets import parent_of, train_neural_model
 from nextword.translator import Translator
-from nextword.vocabulary import announce, build_vocabulary, given_tokenisers
 
-_RECURRENT = ("rnn", "gru", "lstm", "mingru")
+Folder = str | os.PathLike[str] | None
 
 
 def train_language_model(
-    text: Text, valid: Text | None = None, encoding: str = "utf-8", **options: Any
+    text: Text,
+    valid: Text | None = None,
+    *,
+    encoding: str = "utf-8",
+    output: Folder = None,
+    overwrite: bool = False,
+    resume: bool = False,
+    **options: Any,
 ) -> LanguageModel:
-    """Trains on a file, a folder, a list of paths or an iterable of lines. `options` are `TrainOptions`."""
-    began, chosen = time.monotonic(), checked_options(options, translator=False)
-    text, valid = in_encoding(text, encoding), valid if valid is None else in_encoding(valid, encoding)
-    if chosen.arch in COUNT_ARCHS:
-        from nextword.train_counts import train_count_model
+    """Trains on a file, a folder, a list of paths or an iterable of lines. `options` are `TrainOptions`.
 
-        return train_count_model(text, valid, encoding, chosen, began)
+    With `output`, the run saves checkpoints and then the model there, and `resume` goes on with a stopped run.
+    """
+    texts = [in_encoding(each, encoding) for each in ([text] if valid is None else [text, valid])]
+    return _train(texts, False, encoding, output, overwrite, resume, options)
+
+
+def train_translator(
+    pairs: Pairs,
+    valid: Pairs | None = None,
+    *,
+    encoding: str = "utf-8",
+    output: Folder = None,
+    overwrite: bool = False,
+    resume: bool = False,
+    **options: Any,
+) -> Translator:
+    """The same for (source, target) pairs, a `Table` or its path, or `Aligned` files."""
+    given = [pairs] if valid is None else [pairs, valid]
+    tables = [Table(each, encoding=encoding) if isinstance(each, str | os.PathLike) else each for each in given]
+    return _train(tables, True, encoding, output, overwrite, resume, options)
+
+
+def _train(
+    data: list[Any],
+    translator: bool,
+    encoding: str,
+    output: Folder,
+    overwrite: bool,
+    resume: bool,
+    given: dict[str, Any],
+) -> Any:
+    began, options = time.monotonic(), checked_options(given, translator)
     with ExitStack() as stack:
-        corpora = [
-            stack.enter_context(Corpus.of_lines(each, chosen.stream)) for each in (text, valid) if each is not None
-        ]
-        return _train_net(corpora, encoding, chosen, began)
+        folder = stack.enter_context(run_folder(output, overwrite, resume))
+        if folder and folder.checkpoint:
+            options = folder.options_to_resume(options)
+        parent, options = parent_of(options, translator)
+        if options.arch in COUNT_ARCHS:
+            from nextword.train_counts import train_count_model
 
-
-def train_translator(pairs: Pairs, valid: Pairs | None = None, encoding: str = "utf-8", **options: Any) -> Translator:
-    """Trains on (source, target) pairs, a `Table` or its path, or `Aligned` files. `options` are `TrainOptions`."""
-    began, chosen = time.monotonic(), checked_options(options, translator=True)
-    given = [Table(each, encoding=encoding) if isinstance(each, str | os.PathLike) else each for each in (pairs, valid)]
-    with ExitStack() as stack:
-        corpora = [stack.enter_context(Corpus.of_pairs(each)) for each in given if each is not None]
-        return _train_net(corpora, encoding, chosen, began)
+            model = train_count_model(data[0], data[1] if data[1:] else None, encoding, options, began)
+        else:
+            corpora = [
+                stack.enter_context(Corpus.of_pairs(each) if translator else Corpus.of_lines(each, options.stream))
+                for each in data
+            ]
+            model = train_neural_model(corpora, encoding, options, began, parent, folder)
+        if folder:
+            folder.finish(model.saved)
+    return model
 
 
 def unused_options(arch: str, translator: bool) -> set[str]:
     """The options that mean nothing to a family."""
     panel = "Neural models" if arch in COUNT_ARCHS else "Count models"
     unused = {each.name for each in fields(TrainOptions) if each.metadata.get("panel") == panel}
-    recurrent_translator = translator and arch in _RECURRENT
+    recurrent_translator = translator and arch != "transformer"
     applies = {
         "order": arch in ("ngram", "window"),
         "smoothing": arch == "bigram",
@@ -84,27 +119,3 @@ def checked_options(options: dict[str, Any], translator: bool) -> TrainOptions:
     if chosen.arch == "window" and chosen.order == 1:
         raise NextwordError("A window model sees --order minus one words, so --order must be at least 2.")
     return chosen
-
-
-def _train_net(corpora: list[Corpus], encoding: str, options: TrainOptions, began: float) -> Any:
-    """`corpora` has the training text, then the validation text if there is one."""
-    corpus = corpora[0]
-    given = given_tokenisers(options, corpus.sides, encoding)
-    log.info(corpus.account())
-    vocabulary = build_vocabulary(corpus, options, given)
-    announce(vocabulary.tokenisers)
-
-    from nextword.training.run import SAVING_SECONDS, train_net
-
-    run = train_net(corpora, vocabulary.tokenisers, vocabulary.profiles, options, began)
-    settings, files = pack_tokenisers(vocabulary.tokenisers)
-    settings |= {"task": "translator" if corpus.sides == 2 else "language model", "arch": options.arch}
-    settings |= {"net": asdict(run.net.config), **run.settings}
-    saved = Saved(settings, files | run.files | pack_history(run.history))
-    model = model_of(saved, Hardware(options.threads, options.device))
-    if isinstance(model, Translator) and not settings["training"]["interrupted"]:
-        from nextword.speed_ups import with_speed_ups
-
-        model = with_speed_ups(model, run, began + 60 * (options.minutes or math.inf) - SAVING_SECONDS)
-    settings["training"]["seconds"] = round(time.monotonic() - began, 2)
-    return model

@@ -25,7 +25,7 @@ from nextword.search.protocol import Predictor, source_width
 from nextword.search.words import WordReader
 from nextword.text.lines import SPACE, Text, TextFile, join_lines, name_of, one_line, read_lines, split_lines
 from nextword.text.pairs import Pairs, aligned_lines, pairs_name, read_pairs
-from nextword.text.tokens import END, Floats, Ids, nfc, split_ids
+from nextword.text.tokens import END, Floats, Ids, Tokeniser, nfc, split_ids
 
 BEAM = 5
 _WIDEST_FAST_BEAM = 64
@@ -41,6 +41,10 @@ class Translator(Model):
         # Whether the symbol error rate counts what stands between spaces, rather than characters.
         self.errs_by_words = self.tokeniser.spaced and not self.settings["target_is_one_word"]
         self._ratio, self._slack = (self.settings["output_length"][key] for key in ("ratio", "slack"))
+
+    @property
+    def tokenisers(self) -> list[Tokeniser]:
+        return [self.source_tokeniser, self.tokeniser]
 
     @cached_property
     def _fast(self) -> Predictor:

@@ -6,10 +6,11 @@ from nextword import limits
 from nextword.errors import NextwordError, log
 from nextword.loading import load
 from nextword.options import COUNT_ARCHS, TrainOptions
+from nextword.text.characters import Characters
 from nextword.text.choice import TOKENISERS, Profile
 from nextword.text.corpus import Corpus
 from nextword.text.lines import TextFile
-from nextword.text.tokens import Tokeniser
+from nextword.text.tokens import RESERVED, Tokeniser
 from nextword.text.words import Words
 
 _SUBWORD_SAMPLE_BYTES = 12_000_000
@@ -33,7 +34,25 @@ def given_tokenisers(options: TrainOptions, sides: int, encoding: str) -> list[T
     other = load(options.tokens_from)
     if options.tokens not in (None, other.tokeniser.kind):
         raise NextwordError(f"{options.tokens_from} has {other.tokeniser.kind} tokens, not {options.tokens}.")
-    return [getattr(other, "source_tokeniser", other.tokeniser), other.tokeniser][-sides:]
+    return [other.tokenisers[0], other.tokeniser][-sides:]
+
+
+def extended(tokenisers: list[Tokeniser], corpus: Corpus, options: TrainOptions) -> list[Tokeniser]:
+    """The tokenisers with the corpus's new words or characters after their own. Subwords can spell any word."""
+    shared = len(tokenisers) == 2 and tokenisers[0] == tokenisers[1]
+
+    def extend(old: Tokeniser, sides: list[int]) -> Tokeniser:
+        if not isinstance(old, Words | Characters):
+            return old
+        found = old.train(corpus.lines(sides), None, options.min_count).symbols
+        size = max(len(old), options.vocab_size or len(old) + _NEURAL_WORDS) - RESERVED
+        new = old.of(list(dict.fromkeys([*old.symbols, *found]))[:size])
+        new.spaced = old.spaced
+        return new
+
+    return (
+        [extend(tokenisers[0], [0, 1])] * 2 if shared else [extend(old, [side]) for side, old in enumerate(tokenisers)]
+    )
 
 
 def subword_count(size: int, minutes: float | None) -> int:

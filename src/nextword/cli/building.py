@@ -43,6 +43,7 @@ def train(
     skip_rows: c.SkipRows = 0,
     encoding: c.Encoding = "utf-8",
     overwrite: c.Overwrite = False,
+    resume: Annotated[bool, typer.Option("--resume", help="Go on with the stopped run in MODEL.")] = False,
     **options: Any,
 ) -> None:
     """Train a language model on text, or a translator on pairs."""
@@ -52,10 +53,11 @@ def train(
     data = reader.main(text, source, target, pairs)
     validation = reader.extra("valid", data, valid, valid_source, valid_target)
     trainer = nextword.train_language_model if text else nextword.train_translator
-    with _saving(output, overwrite) as save:
-        save(model := trainer(data, validation, encoding, **options))
+    if _names_arpa(output):
+        with _saving(output, overwrite) as save:
+            return save(trainer(data, validation, encoding=encoding, **options))
+    model = trainer(data, validation, encoding=encoding, output=output, overwrite=overwrite, resume=resume, **options)
     if model.settings["training"].get("interrupted"):
-        log.warning("The run was stopped early, so that is the best model so far.")
         raise typer.Exit(130)
 
 

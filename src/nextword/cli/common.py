@@ -58,7 +58,7 @@ def with_options(*groups: type[Options], without: Iterable[str] = ()) -> Callabl
             kind, default = value_type(each.type), each.default
             if typing.get_origin(kind) is tuple:
                 kind, default = list[str], None
-            names = [flag(each.name)] if default is False else []
+            names = [flag(each.name)] if default is not True else []
             option = typer.Option(*names, help=each.metadata["help"], rich_help_panel=each.metadata.get("panel"))
             annotation = Annotated[kind | None if default is None else kind, option]  # type: ignore[valid-type]
             parameters.append(

@@ -31,15 +31,23 @@ class Characters(Tokeniser):
             seen = np.bincount(_code_points(lines))
             counts.update({chr(point): int(seen[point]) for point in np.flatnonzero(seen)})
         del counts["\n"]
-        return cls(json.dumps(commonest(counts, size, min_count)).encode())
+        return cls.of(commonest(counts, size, min_count))
+
+    @classmethod
+    def of(cls, characters: Iterable[str]) -> Self:
+        return cls(json.dumps(list(characters)).encode())
+
+    @property
+    def symbols(self) -> list[str]:
+        return list(json.loads(self.data))
 
     def _spellings(self) -> Iterable[bytes]:
-        return [character.encode() for character in json.loads(self.data)]
+        return [character.encode() for character in self.symbols]
 
     @cached_property
     def _ids(self) -> Ids:
         table = np.full(_CODE_POINTS, UNKNOWN, np.int32)
-        table[[ord(character) for character in json.loads(self.data)]] = range(RESERVED, len(self))
+        table[[ord(character) for character in self.symbols]] = range(RESERVED, len(self))
         table[ord("\n")] = END
         return table
 

@@ -1,5 +1,6 @@
 """A text or parallel text, read once and kept on disk in blocks, so that memory does not grow with it."""
 
+import hashlib
 import random
 import tempfile
 from collections import Counter
@@ -21,6 +22,7 @@ class Corpus:
         self.count = self.size = 0
         self.skipped: Counter[str] = Counter()
         self._file = tempfile.TemporaryFile()  # noqa: SIM115  (closed by __exit__)
+        self._hash = hashlib.sha256()
         self._spans: list[tuple[int, int]] = []
 
     def __enter__(self) -> Self:
@@ -58,9 +60,14 @@ class Corpus:
         kept = len(lines) // self.sides
         self.skipped += Counter({reason: read - kept})
         if kept:
-            written = self._file.write(join_lines(lines, limits.STREAM_LINE_BYTES))
+            self._hash.update(chunk := join_lines(lines, limits.STREAM_LINE_BYTES))
+            written = self._file.write(chunk)
             self._spans.append((self.size, written))
             self.count, self.size = self.count + kept, self.size + written
+
+    @property
+    def digest(self) -> str:
+        return self._hash.hexdigest()
 
     def blocks(self, shuffled: bool = False) -> Iterator[list[list[str]]]:
         """Some lines of each side at a time. Shuffled, the first few are a fair sample of the whole."""

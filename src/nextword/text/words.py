@@ -49,6 +49,10 @@ class Words(Tokeniser):
             raise NextwordError(f"There are no words in {name_of(text)}.")
         return cls.of(kept)
 
+    @property
+    def symbols(self) -> list[str]:
+        return self.data.decode().split("\n")[:-1]
+
     def __len__(self) -> int:
         return self._size
 

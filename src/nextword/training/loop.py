@@ -1,10 +1,11 @@
 """The one training loop, for every neural family and for translators too."""
 
+import copy
 import itertools
 import math
 import time
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator
+from dataclasses import asdict, dataclass, field
 from typing import Any
 
 import numpy as np
@@ -23,193 +24,174 @@ from nextword.training.optimiser import Optimiser
 from nextword.training.progress import Meter
 from nextword.training.recipe import Plan
 from nextword.training.samples import Samples
+from nextword.training.validation import begin, describe_point, is_better, validate, validation_batches
 
-_VALIDATION_TOKENS = 1024  # Tokens that go through the net at once.
+_WARM_UP_STEPS, _PLATEAU = 40, 0.3
+_MOST_FAILURES = 10
 
 
 @dataclass
-class Outcome:
+class Record:
+    """How far a run has come."""
+
     steps: int = 0
+    batches: int = 0  # Steps, and batches dropped because their gradient was not finite.
     tokens: int = 0
-    loop_seconds: float = 0.0  # Without validation.
-    validation_seconds: float = 0.0
-    interrupted: bool = False
+    done: float = 0.0  # The share of the budget.
+    loss: float = 0.0  # A running mean.
+    loop_seconds: float = 0.0  # In steps alone.
     best: dict[str, Any] | None = None
     history: list[dict[str, Any]] = field(default_factory=list)
 
 
-def pace(step: int, done: float, plan: Plan) -> float:
+def pace(record: Record) -> float:
     """The share of the peak rate: a short warm-up, a plateau, then a straight line to zero."""
-    warm = max((step + 1) / plan.warmup, done * 10)
-    return min(1.0, warm, (1 - done) / (1 - plan.plateau))
+    warm = max((record.steps + 1) / _WARM_UP_STEPS, record.done * 10)
+    return min(1.0, warm, (1 - record.done) / (1 - _PLATEAU))
 
 
 class Trainer:
-    def __init__(self, net: Net, plan: Plan, train: Samples, valid: Samples | None, seed: int) -> None:
+    def __init__(self, net: Net, plan: Plan, train: Samples, valid: Samples | None, seed: int, known: int = 0) -> None:
+        """The first `known` tokens have been trained before. The others' biases start from their frequencies."""
         self.net, self.plan, self.seed = net, plan, seed
         self.device = net.output_bias.device
         self.dtype = compute_dtype(self.device)
         self.batches = (StreamBatches if train.stream else LineBatches)(train, plan.batch_tokens, plan.length)
         self.steps = plan.steps or math.ceil((plan.epochs or 0) * len(self.batches))
         self.tokens_a_step = train.tokens / len(self.batches)
-        self.valid_batches = _validation_batches(valid) if valid else []
+        self.valid_batches = validation_batches(valid) if valid else []
         counts = train.target.counts(net.config.vocabulary)
-        self.rare = _stand_ins(counts, plan.learns_unknown[-1])
-        self.rare_source = None
+        self.rare, self.rare_source = _stand_ins(counts, plan.learns_unknown[-1]), None
         if train.source:
             self.rare_source = _stand_ins(train.source.counts(net.config.source_vocabulary), plan.learns_unknown[0])
         if self.rare is not None:
             counts[UNKNOWN] += self.rare.sum() // 2
-        with torch.no_grad():
-            net.output_bias.copy_(torch.from_numpy(np.log((counts + 0.1) / counts.sum())))
+        net.output_bias.data[known:] = self._tensor(np.log((counts + 0.1) / counts.sum()))[known:]
         self.sampler = ColumnSampler(counts, plan.columns, self.tokens_a_step) if plan.columns else None
         self.optimiser = Optimiser(net, plan, self.dtype)
+        self.best_weights = self.optimiser.weights.clone()
+        self.random, self.record = np.random.default_rng([seed, 2]), Record()
         self.state: Tensors = ()
 
     def _tensor(self, array: np.ndarray) -> Tensor:
-        return torch.from_numpy(array).to(self.device)
+        return torch.as_tensor(array, device=self.device)
 
     def _autocast(self) -> torch.autocast:
         return torch.autocast(self.device.type, self.dtype, enabled=self.dtype != torch.float32)
 
-    def _begin(self, batch: Batch, carried: Tensors) -> tuple[Tensors, Tensors]:
-        if batch.source is not None and batch.source_lengths is not None:
-            return self.net.encode(self._tensor(batch.source), self._tensor(batch.source_lengths))
-        return carried if batch.carries else self.net.initial_state(len(batch.inputs)), ()
-
-    def loss(self, batch: Batch, random: np.random.Generator) -> Tensor:
+    def loss(self, batch: Batch) -> Tensor:
         """The batch's cross-entropy, over the tokens of an average batch, so that every token weighs the same."""
-        if self.rare is not None:
-            batch.inputs, batch.targets = (_hide(ids, self.rare, random) for ids in (batch.inputs, batch.targets))
-        if self.rare_source is not None and batch.source is not None:
-            batch.source = _hide(batch.source, self.rare_source, random)
-        hidden, state = self.net(self._tensor(batch.inputs), *self._begin(batch, self.state))
+        batch.inputs, batch.targets = (_hide(ids, self.rare, self.random) for ids in (batch.inputs, batch.targets))
+        if batch.source is not None:
+            batch.source = _hide(batch.source, self.rare_source, self.random)
+        hidden, state = self.net(self._tensor(batch.inputs), *begin(self.net, batch, self.state))
         self.state = tuple(part.detach() for part in state)
         bias: Tensor = self.net.output_bias
         weight, targets = self.net.output_weight, batch.targets.ravel()
         if self.sampler:
-            columns, corrections, targets = self.sampler.draw(targets, random)
+            columns, corrections, targets = self.sampler.draw(targets, self.random)
             weight = F.embedding(self._tensor(columns), weight, sparse=True)
             bias = bias.index_select(0, self._tensor(columns)) + self._tensor(corrections)
         shares = self._tensor(batch.mask.ravel() / np.float32(self.tokens_a_step))
         return cross_entropy(hidden.flatten(0, 1), weight, bias, self._tensor(targets), shares, self.plan.smoothing)
 
-    @torch.no_grad()
-    def validate(self) -> dict[str, Any]:
-        """The true cross-entropy, over the whole vocabulary, and the share of lines that argmax gets right."""
-        self.net.eval()
-        total, tokens, right, lines = 0.0, 0, 0, 0
-        state: Tensors = ()
+    def step(self, batch: Batch) -> bool:
+        """One update. A gradient that is not finite is dropped, with the state that it came from."""
+        record, tokens = self.record, int(batch.mask.sum())
         with self._autocast():
-            for batch in self.valid_batches:
-                state, memory = self._begin(batch, state)
-                exact = torch.ones(len(batch.inputs), dtype=torch.bool, device=self.device)
-                for start in range(0, batch.inputs.shape[1], _VALIDATION_TOKENS):
-                    inputs, targets, mask = (
-                        self._tensor(array[:, start : start + _VALIDATION_TOKENS])
-                        for array in (batch.inputs, batch.targets, batch.mask)
-                    )
-                    hidden, state = self.net(inputs, state, memory)
-                    for rows in torch.arange(len(inputs)).split(max(1, 256 // inputs.size(1))):
-                        logprobs = self.net.logits(hidden[rows]).float().log_softmax(2)
-                        chosen = logprobs.gather(2, targets[rows, :, None])[:, :, 0]
-                        total -= float(chosen[mask[rows]].sum())
-                        if self.plan.by_exact_match:
-                            exact[rows] &= ((chosen >= logprobs.amax(2)) | ~mask[rows]).all(1)
-                tokens, right, lines = (
-                    tokens + int(batch.mask.sum()),
-                    right + int(exact.sum()),
-                    lines + len(exact),
-                )
-        self.net.train()
-        figures = {"valid_loss": total / tokens, "valid_tokens": tokens}
-        return figures | ({"valid_exact_match": 100 * right / lines} if self.plan.by_exact_match else {})
-
-    def _endless_batches(self) -> Iterator[Batch]:
-        for epoch in itertools.count():
-            yield from self.batches.epoch(np.random.default_rng([self.seed, 1, epoch]))
-
-    def step(self, batch: Batch, random: np.random.Generator, pace: float) -> float | None:
-        """One update. Gives the batch's mean loss, or None if its gradient was not finite and was dropped."""
-        with self._autocast():
-            loss = self.loss(batch, random)
+            loss = self.loss(batch)
         loss.backward()
-        if self.optimiser.step(pace):
-            return float(loss.detach()) * self.tokens_a_step / int(batch.mask.sum())
-        self.state = tuple(torch.zeros_like(part) for part in self.state)
-        return None
+        record.batches += 1
+        if not self.optimiser.step(pace(record)):
+            self.state = tuple(part if part.dtype == torch.int64 else torch.zeros_like(part) for part in self.state)
+            return False
+        record.steps, record.tokens = record.steps + 1, record.tokens + tokens
+        record.loss += (float(loss.detach()) * self.tokens_a_step / tokens - record.loss) * max(0.02, 1 / record.steps)
+        return True
 
-    def run(self, began: float, deadline: float, stop: list[int]) -> Outcome:
-        """Trains until `deadline` or the planned steps, or until `stop` is non-empty. Leaves the best weights."""
-        plan, weights, outcome = self.plan, self.optimiser.weights, Outcome()
-        random, best = np.random.default_rng([self.seed, 2]), weights.clone()
-        start, done, checks, failures, loss, check_seconds = time.monotonic(), 0.0, 1, 0, 0.0, 0.0
-        with Meter() as meter:
-            for batch in self._endless_batches():
-                if (recent := self.step(batch, random, pace(outcome.steps, done, plan))) is None:
-                    if (failures := failures + 1) < 10:
+    def check(self, seconds: float) -> dict[str, Any]:
+        """Adds a point to the learning curve, and keeps the weights if they are the best so far."""
+        record = self.record
+        point = {"step": record.steps, "tokens": record.tokens, "seconds": round(seconds, 2), "loss": record.loss}
+        if self.valid_batches:
+            with self._autocast():
+                point |= validate(self.net, self.valid_batches, self.plan.by_exact_match)
+        if is_better(point, record.best):
+            record.best = point
+            self.best_weights.copy_(self.optimiser.weights)
+        record.history.append(point)
+        return point
+
+    def _remaining_batches(self) -> Iterator[Batch]:
+        first, skipped = divmod(self.record.batches, len(self.batches))
+        epochs = (self.batches.epoch(np.random.default_rng([self.seed, 1, epoch])) for epoch in itertools.count(first))
+        return itertools.islice(itertools.chain.from_iterable(epochs), skipped, None)
+
+    def run(self, began: float, deadline: float, stop: list[int], offer_checkpoint: Callable[[bool], None]) -> None:
+        """Trains until `deadline` or the planned steps, or until `stop` is not empty."""
+        record, checks, failures, check_seconds = self.record, self.plan.checks, 0, 0.0
+        start = last = time.monotonic()
+        done_before = record.done
+        with Meter(record.done, record.tokens) as meter:
+            for batch in self._remaining_batches():
+                if not self.step(batch):
+                    if (failures := failures + 1) < _MOST_FAILURES:
                         continue
                     raise NextwordError(
-                        f"The loss stopped being a number at step {outcome.steps:,}. Try a lower --learning-rate."
+                        f"The loss stopped being a number at step {record.steps:,}. Try a lower --learning-rate."
                     )
-                failures, outcome.steps, outcome.tokens = (
-                    0,
-                    outcome.steps + 1,
-                    outcome.tokens + int(batch.mask.sum()),
-                )
-                loss += (recent - loss) * max(0.02, 1 / outcome.steps)
-                now = time.monotonic()
-                done = max(outcome.steps / self.steps, (now - start) / max(deadline - check_seconds - start, 1e-9))
-                meter.update(done, loss, outcome.tokens)
-                if done < checks / plan.checks and not stop:
-                    continue
-                point = {
-                    "step": outcome.steps,
-                    "tokens": outcome.tokens,
-                    "seconds": now - began,
-                    "loss": loss,
-                }
-                if self.valid_batches:
-                    point |= self.validate()
-                    if math.isfinite(point["valid_loss"]) and (
-                        not outcome.best or _merit(point) >= _merit(outcome.best)
-                    ):
-                        outcome.best = point
-                        best.copy_(weights)
-                checks, check_seconds = int(done * plan.checks) + 1, time.monotonic() - now
-                outcome.history.append(point)
-                outcome.validation_seconds += check_seconds
-                meter.say(done, _describe(point))
-                if done >= 1 or stop:
+                now, failures, checks_passed = time.monotonic(), 0, int(record.done * checks)
+                spent = (now - start) / max(deadline - check_seconds - start, 1e-9)
+                record.done = max(record.done, record.steps / self.steps, done_before + (1 - done_before) * spent)
+                record.loop_seconds += now - last
+                meter.update(record.done, record.loss, record.tokens)
+                if int(record.done * checks) > checks_passed:
+                    meter.say(record.done, describe_point(self.check(now - began)))
+                    check_seconds = time.monotonic() - now
+                if record.done >= 1:
                     break
-        outcome.loop_seconds, outcome.interrupted = (
-            time.monotonic() - start - outcome.validation_seconds,
-            done < 1,
-        )
-        if outcome.best and outcome.best is not outcome.history[-1]:
-            log.info(f"Kept the weights of step {outcome.best['step']:,}, the best on validation.")
-            weights.copy_(best)
-        self.net.eval()
-        return outcome
+                stopping = bool(stop)
+                offer_checkpoint(stopping)
+                if stopping:  # This check comes after the checkpoint, as an unbroken run would not have made it.
+                    self.check(now - began)
+                    break
+                last = time.monotonic()
+        if record.best and record.best["step"] != record.steps:
+            log.info(f"Kept the weights of step {record.best['step']:,}, the best on validation.")
 
+    def best_net(self) -> Net:
+        """A copy of the net on the CPU, with the best weights so far, or the last if none were validated."""
+        weights = self.optimiser.weights
+        current = weights.clone()
+        weights.copy_(self.best_weights if self.record.best else current)
+        finite, net = bool(weights.isfinite().all()), copy.deepcopy(self.net).cpu().eval()
+        weights.copy_(current)
+        if not finite:
+            raise NextwordError("The weights stopped being numbers. Try a lower --learning-rate.")
+        return net
 
-def _merit(point: dict[str, Any]) -> tuple[float, float]:
-    return point.get("valid_exact_match", 0.0), -point["valid_loss"]
+    def _tensors(self) -> dict[str, Tensor]:
+        optimiser = self.optimiser
+        return {name: getattr(optimiser, name) for name in ("weights", "momentum", "variance", "steps")} | {
+            "best": self.best_weights
+        }
 
+    def snapshot(self) -> tuple[dict[str, Any], dict[str, Tensor]]:
+        """All that `restore` needs to go on exactly as this run would."""
+        tensors = self._tensors() | {"random": torch.get_rng_state()}
+        tensors |= {
+            f"state{index}": part.contiguous()
+            for index, part in enumerate(self.state if isinstance(self.batches, StreamBatches) else ())
+        }
+        return {"record": asdict(self.record), "random": self.random.bit_generator.state}, tensors
 
-def _describe(point: dict[str, Any]) -> str:
-    if "valid_loss" not in point:
-        return ""
-    exact = f", exact match {point['valid_exact_match']:.1f}" if "valid_exact_match" in point else ""
-    return f"; validation perplexity {math.exp(min(point['valid_loss'], 700)):,.2f}{exact}"
-
-
-def _validation_batches(valid: Samples) -> list[Batch]:
-    random = np.random.default_rng(0)
-    if valid.stream:  # Few, long lanes: each one starts with a blank state.
-        lanes = min(8, 1 + valid.tokens // 2_000)
-        return list(StreamBatches(valid, lanes * 128, 128).epoch(random))
-    return list(LineBatches(valid, _VALIDATION_TOKENS).epoch(random))
+    def restore(self, values: dict[str, Any], tensors: dict[str, Tensor]) -> None:
+        self.record, self.random.bit_generator.state = Record(**values["record"]), values["random"]
+        for name, tensor in self._tensors().items():
+            tensor.copy_(tensors[name])
+        torch.set_rng_state(tensors["random"])
+        parts = sum(name.startswith("state") for name in tensors)
+        self.state = tuple(tensors[f"state{index}"].to(self.device) for index in range(parts))
 
 
 def _stand_ins(counts: Ids, wanted: bool) -> np.ndarray | None:
@@ -218,5 +200,5 @@ def _stand_ins(counts: Ids, wanted: bool) -> np.ndarray | None:
     return rare if wanted and rare.sum() > 2 * counts[UNKNOWN] else None
 
 
-def _hide(ids: Ids, rare: np.ndarray, random: np.random.Generator) -> Ids:
-    return np.where(rare[ids] & (random.random(ids.shape) < 0.5), UNKNOWN, ids)
+def _hide(ids: Ids, rare: np.ndarray | None, random: np.random.Generator) -> Ids:
+    return ids if rare is None else np.where(rare[ids] & (random.random(ids.shape) < 0.5), UNKNOWN, ids)

@@ -1,4 +1,4 @@
-"""The update rule: Muon for the hidden matrices and AdamW for the rest, on one flat vector of weights."""
+"""The update rule: AdamW, or Muon for the hidden matrices and AdamW for the rest, on one flat vector of weights."""
 
 from collections import defaultdict
 from typing import Any
@@ -9,6 +9,8 @@ from torch.optim.adamw import adamw
 
 from nextword.nets import Net
 from nextword.training.recipe import Plan
+
+_CLIP, _BETAS, _DECAY = 1.0, (0.9, 0.98), 0.1
 
 
 def orthogonalise(matrices: Tensor) -> Tensor:
@@ -57,20 +59,20 @@ class Optimiser:
         if not norm < float("inf"):
             self.gradient.zero_()
             return False
-        excess = max(1.0, norm / plan.clip)
+        excess = max(1.0, norm / _CLIP)
         groups = list(zip(*(x.split(self.sizes) for x in (self.weights, self.gradient, self.momentum, self.variance))))
         for shape, (weights, gradient, momentum, _) in zip(self.shapes, groups):
-            momentum.mul_(plan.muon_momentum).add_(gradient, alpha=1 / excess)
-            ahead = gradient.add_(momentum, alpha=plan.muon_momentum * excess)
+            momentum.mul_(_BETAS[0]).add_(gradient, alpha=1 / excess)
+            ahead = gradient.add_(momentum, alpha=_BETAS[0] * excess)
             update = orthogonalise(ahead.view(shape).to(self.dtype))
             rate = pace * plan.muon_rate
-            weights.mul_(1 - rate * plan.muon_decay).view(shape).add_(update, alpha=-rate * 0.2 * max(shape[1:]) ** 0.5)
+            weights.mul_(1 - rate * _DECAY / 2).view(shape).add_(update, alpha=-rate * 0.2 * max(shape[1:]) ** 0.5)
         # The functional form: the optimiser classes import the compiler, which takes a second.
-        for (weights, gradient, momentum, variance), steps, decay in zip(groups[-2:], self.steps, (plan.decay, 0.0)):
+        for (weights, gradient, momentum, variance), steps, decay in zip(groups[-2:], self.steps, (_DECAY, 0.0)):
             adamw(
                 [weights], [gradient], [momentum], [variance], [], [steps],
                 fused=True, grad_scale=self.weights.new_tensor(excess), amsgrad=False, maximize=False,
-                beta1=0.9, beta2=plan.beta2, lr=pace * plan.rate, weight_decay=decay, eps=1e-8,
+                beta1=_BETAS[0], beta2=_BETAS[1], lr=pace * plan.rate, weight_decay=decay, eps=1e-8,
             )  # fmt: skip
         self.gradient.zero_()
         return True

@@ -14,7 +14,8 @@ from nextword.errors import log
 class Meter:
     """Shows loss, speed and time left. It is silent unless the `nextword` logger is at INFO."""
 
-    def __init__(self) -> None:
+    def __init__(self, done: float, tokens: int) -> None:
+        self._done_before, self._tokens_before = done, tokens
         self._bar: Progress | None = None
         if log.isEnabledFor(logging.INFO) and sys.stderr.isatty():
             columns = BarColumn(20), TaskProgressColumn(), TextColumn("{task.description}")
@@ -35,7 +36,8 @@ class Meter:
     def update(self, done: float, loss: float, tokens: int) -> None:
         now = time.monotonic()
         spent = max(now - self._began, 1e-9)
-        left = round(spent * max(0.0, 1 - done) / max(done, 1e-9))
+        left = round(spent * max(0.0, 1 - done) / max(done - self._done_before, 1e-9))
+        tokens -= self._tokens_before
         self._status = f"loss {loss:.2f}, {tokens / spent:,.0f} tokens/s, {left // 60}:{left % 60:02} left"
         if self._bar and now > self._shown + 0.25:
             self._bar.update(self._task, completed=done, description=self._status, refresh=True)

@@ -46,7 +46,7 @@ class Plan:
     length: int  # Tokens that a gradient flows back through.
     columns: int  # Of the sampled output layer; 0 is the full softmax.
     rate: float
-    decay: float
+    muon_rate: float  # For the hidden matrices; with 0, AdamW takes them too.
     smoothing: float
     steps: int | None  # With neither of these two, only the clock ends the run.
     epochs: float | None
@@ -54,13 +54,6 @@ class Plan:
     valid_tokens: int
     by_exact_match: bool
     learns_unknown: tuple[bool, ...]  # For each side.
-    warmup: int = 40
-    plateau: float = 0.3
-    clip: float = 1.0
-    beta2: float = 0.98
-    muon_rate: float = 0.0
-    muon_momentum: float = 0.9
-    muon_decay: float = 0.05
 
 
 @dataclass(frozen=True)
@@ -68,6 +61,8 @@ class Habits:
     """What suits a family."""
 
     rate: float = 0.006  # At a width of 256.
+    translator_rate: float = 0.0036
+    muon: float = 0.0  # Muon's rate over AdamW's.
     layers: int = 1
     widening: int = 1  # H / E.
     tokens_a_weight: float = 4.0
@@ -76,13 +71,16 @@ class Habits:
 
 _HABITS = {
     "window": Habits(rate=0.003, widening=2),
-    "rnn": Habits(rate=0.002),
-    "gru": Habits(rate=0.004),
-    "transformer": Habits(rate=0.0025, layers=2, widening=3, tokens_a_weight=5, dropout=0.8),
+    "rnn": Habits(rate=0.002, translator_rate=0.002),
+    "gru": Habits(rate=0.004, translator_rate=0.003),
+    "transformer": Habits(
+        rate=0.005, translator_rate=0.0043, muon=0.67, layers=2, widening=3, tokens_a_weight=5, dropout=0.8
+    ),
 }
 
 
-def make_plan(task: Task, options: TrainOptions) -> tuple[NetConfig, Plan]:
+def make_plan(task: Task, options: TrainOptions, parent: NetConfig | None = None) -> tuple[NetConfig, Plan]:
+    """`parent` is the shape of a net to fine-tune, which is kept, and trained more gently."""
     habits, size = _HABITS.get(options.arch, Habits()), len(task.tokenisers[-1])
     batch = options.batch_tokens or min(1280, max(256, 128 * round(task.tokens / 8_000)))
     columns = _COLUMNS if size > 1.5 * _COLUMNS and not options.textbook else 0
@@ -105,22 +103,26 @@ def make_plan(task: Task, options: TrainOptions) -> tuple[NetConfig, Plan]:
     widths = [width for width in _WIDTHS if width <= max(64, 0.75 * task.tokens**0.5)]
     width = min(widths, key=lambda width: abs(math.log(max(shown(weights(width)), 1) / weights(width) / wanted)))
     config = _shape(task, options, habits, width)
+    if parent:
+        config = replace(parent, vocabulary=size, source_vocabulary=config.source_vocabulary)
     width = config.embedding
     if squares * max(width, config.hidden / habits.widening) ** 2 + size * width > _MOST_PARAMETERS:
         raise NextwordError(f"That net is over the limit of {_MOST_PARAMETERS:,} parameters.")
     tokens = shown(weights(width))
     overuse = math.log(max(tokens / task.tokens, 1))
-    dropout = habits.dropout * min(0.4, 0.09 * overuse) if options.dropout is None else options.dropout
+    usual_dropout = min(0.3 if width <= 256 else 0.45, 0.03 * overuse**2 if task.translates else 0.09 * overuse)
+    dropout = habits.dropout * usual_dropout if options.dropout is None else options.dropout
     if options.dropout is None and not options.textbook and not task.translates:
         config = replace(config, weight_dropout=round(dropout, 2))
+    usual = habits.translator_rate if task.translates else habits.rate
+    rate = options.learning_rate or round(usual * min(1.4, (256 / width) ** 0.5) / (2 if parent else 1), 5)
     checks = 20 if task.short_strings else 10 if overuse > 2 else 5
     return replace(config, dropout=round(dropout, 2)), Plan(
         batch_tokens=batch,
         length=32 if task.stream and size > 500 else 64 if task.stream else 256,
         columns=columns,
-        rate=options.learning_rate
-        or round(habits.rate * (0.6 if task.translates else 1) * min(1.5, (256 / width) ** 0.5), 5),
-        decay=0.1,
+        rate=rate,
+        muon_rate=round(habits.muon * rate, 5),
         smoothing=0.1 if task.translates and not options.textbook else 0.0,
         steps=steps,
         epochs=options.epochs,

@@ -1,29 +1,54 @@
-"""One neural run: encode, split, plan, train and export."""
+"""One neural run: encode, split, plan, train and export, with checkpoints on the way."""
 
 import math
 import signal
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 import numpy as np
+import safetensors.torch
+import torch
 
-from nextword.errors import NextwordError, log, plural
-from nextword.nets import Net, build_net
+from nextword.errors import log, plural
+from nextword.folder import Saved
+from nextword.nets import Net, NetConfig, build_net
 from nextword.options import TrainOptions
 from nextword.runtime.export import export
+from nextword.runtime.tracing import WEIGHTS_FILE
 from nextword.text.choice import Profile
 from nextword.text.corpus import Corpus
-from nextword.text.tokens import Tokeniser
-from nextword.training.hardware import compute_dtype, find_device, training_rate, tuned_process
+from nextword.text.tokens import UNKNOWN, Tokeniser
+from nextword.training.hardware import find_device, training_rate, tuned_process
 from nextword.training.loop import Trainer
-from nextword.training.recipe import Task, describe, make_plan
+from nextword.training.recipe import Plan, Task, describe, make_plan
 from nextword.training.samples import Samples, encode, hold_out, report_quality
 
 SAVING_SECONDS = 1.5  # Kept back from a budget of time, to export, save and exit.
+_TRAINER_FILE = "trainer.safetensors"
+
+
+@dataclass(frozen=True)
+class Job:
+    corpora: list[Corpus]  # The training text, then the validation text if there is one.
+    tokenisers: list[Tokeniser]  # The source's, if any, then the target's.
+    profiles: list[Profile]
+    options: TrainOptions
+    began: float
+    parent: Saved | None = None  # A model to fine-tune.
+    checkpoint: Saved | None = None  # A run to go on with.
+
+    @property
+    def seconds_before(self) -> float:
+        return self.checkpoint.settings["training"]["seconds"] if self.checkpoint else 0.0
+
+    @property
+    def seconds(self) -> float:
+        """What is left of a budget of time."""
+        return 60 * (self.options.minutes or math.inf) - self.seconds_before
 
 
 @dataclass(frozen=True)
@@ -31,84 +56,127 @@ class Run:
     net: Net
     train: Samples
     valid: Samples | None
-    checks_speed_ups: int  # Validation tokens that there is time to try them on.
+    trial_tokens: int  # Validation tokens that there is time to try the speed-ups on.
     settings: dict[str, Any]
     files: dict[str, bytes]
     history: list[dict[str, Any]]
 
 
-def train_net(
-    corpora: list[Corpus],
-    tokenisers: list[Tokeniser],
-    profiles: list[Profile],
-    options: TrainOptions,
-    began: float,
-) -> Run:
-    device = find_device(options.device)
-    seconds = options.minutes * 60 if options.minutes else math.inf
-    train = encode(corpora[0], tokenisers, began + max(0.4 * seconds, 6))
+def train_net(job: Job, save_checkpoint: Callable[[Run], None] | None) -> Run:
+    options, device = job.options, find_device(job.options.device)
+    train, valid = _split(job)
+    with tuned_process(options.cores, options.seed), _stoppable() as stop:
+        deadline, rate = job.began + job.seconds - SAVING_SECONDS, training_rate(device) if options.minutes else 0.0
+        trainer = _trainer(job, train, valid, max(deadline - time.monotonic(), 0.01) * rate if rate else None, device)
+        parameters = trainer.optimiser.weights.numel()
+        log.info(describe(trainer.net.config, trainer.plan, parameters))
+        if not (options.minutes or options.epochs or options.steps):
+            log.info(f"No budget was given, so this run takes {trainer.steps:,} steps. Set one with --minutes.")
+        trial_tokens = min(valid.tokens, 16_000) if valid and valid.source and job.seconds >= 30 else 0
+        if trial_tokens and rate:  # Translating one costs about ten passes through the whole net, in float32.
+            token_seconds = 10 * parameters / min(rate, 50e9 * options.cores)
+            trial_tokens = min(trial_tokens, round(0.04 * job.seconds / token_seconds))
+            deadline -= 1 + trial_tokens * token_seconds
+
+        def outcome() -> Run:
+            net = trainer.best_net()
+            return Run(
+                net, train, valid, trial_tokens, _settings(job, trainer, train), export(net), trainer.record.history
+            )
+
+        start = time.monotonic()
+        due = start + (options.checkpoint_seconds or 5)
+
+        def offer_checkpoint(stopping: bool) -> None:
+            nonlocal due
+            if save_checkpoint and ((now := time.monotonic()) > due or stopping):
+                run, (values, tensors) = outcome(), trainer.snapshot()
+                files = run.files | {_TRAINER_FILE: safetensors.torch.save(tensors)}
+                save_checkpoint(replace(run, settings=run.settings | {"checkpoint": values}, files=files))
+                after = time.monotonic()  # Often at first, then each minute; never over 1% of the time.
+                due = after + (options.checkpoint_seconds or max(min(now - start, 60), 100 * (after - now)))
+
+        trainer.run(job.began - job.seconds_before, deadline, stop, offer_checkpoint)
+        return outcome()
+
+
+def _split(job: Job) -> tuple[Samples, Samples | None]:
+    train = encode(job.corpora[0], job.tokenisers, job.began + max(0.4 * 60 * (job.options.minutes or math.inf), 6))
     valid: Samples | None
-    if len(corpora) > 1:
-        valid = encode(corpora[1], tokenisers)
+    if len(job.corpora) > 1:
+        valid = encode(job.corpora[1], job.tokenisers)
     else:
-        train, valid = hold_out(train, options.seed)
+        train, valid = hold_out(train, job.options.seed)
         if valid:
             log.info(f"Held out {plural(valid.tokens, 'token')} for validation.")
         else:
             log.warning("There is too little text to hold any out, so all of it is for training.")
     report_quality(train, valid)
+    return train, valid
 
-    with tuned_process(options.cores, options.seed), _stoppable() as stop:
-        deadline, rate = began + seconds - SAVING_SECONDS, training_rate(device) if options.minutes else 0.0
-        work = max(deadline - time.monotonic(), 0.01) * rate if rate else None
-        config, plan = make_plan(Task.of(train, tokenisers, profiles, work), options)
-        net = build_net(config).to(device)
-        parameters = sum(each.numel() for each in net.parameters())
-        trainer = Trainer(net, plan, train, valid and valid.at_most(plan.valid_tokens), options.seed)
-        log.info(describe(config, plan, parameters))
-        if not (options.minutes or options.epochs or options.steps):
-            log.info(f"No budget was given, so this run takes {trainer.steps:,} steps. Set one with --minutes.")
-        trial_tokens = min(valid.tokens, 16_000) if valid and valid.source and seconds >= 30 else 0
-        if trial_tokens and rate:  # Translating them costs about ten passes through the whole net, in float32.
-            token_seconds = 20 * parameters / min(rate, 100e9 * options.cores) / 2
-            trial_tokens = min(trial_tokens, round(0.04 * seconds / token_seconds))
-            deadline -= 1 + trial_tokens * token_seconds
-        outcome = trainer.run(began, deadline, stop)
-        if not trainer.optimiser.weights.isfinite().all():
-            raise NextwordError("The weights stopped being numbers. Try a lower --learning-rate.")
-        files = export(net.cpu())
 
-    training = {
-        "steps": outcome.steps,
-        "tokens": outcome.tokens,
-        "workers": 1,
-        "loop_seconds": round(outcome.loop_seconds, 3),
-        "epochs": round(outcome.tokens / train.tokens, 3),
-        "interrupted": outcome.interrupted,
-        "seed": options.seed,
-        "threads": options.cores,
-        "precision": str(compute_dtype(device)).removeprefix("torch."),
-        "plan": asdict(plan),
-        "best": outcome.best,
+def _trainer(
+    job: Job, train: Samples, valid: Samples | None, operations: float | None, device: torch.device
+) -> Trainer:
+    if job.checkpoint:
+        config, plan = NetConfig(**job.checkpoint.settings["net"]), Plan(**job.checkpoint.settings["training"]["plan"])
+    else:
+        inherited = NetConfig(**job.parent.settings["net"]) if job.parent else None
+        config, plan = make_plan(Task.of(train, job.tokenisers, job.profiles, operations), job.options, inherited)
+    net, known = build_net(config), 0
+    if job.parent:
+        known = job.parent.settings["net"]["vocabulary"]
+        _inherit(net, safetensors.torch.load(bytes(job.parent.files[WEIGHTS_FILE])))
+    trainer = Trainer(net.to(device), plan, train, valid and valid.at_most(plan.valid_tokens), job.options.seed, known)
+    if job.checkpoint:
+        trainer.restore(
+            job.checkpoint.settings["checkpoint"], safetensors.torch.load(bytes(job.checkpoint.files[_TRAINER_FILE]))
+        )
+        log.info(f"Going on from step {trainer.record.steps:,}.")
+    elif job.parent:  # So that the result is never worse on validation than what it started from.
+        trainer.check(time.monotonic() - job.began)
+    return trainer
+
+
+def _inherit(net: Net, weights: dict[str, torch.Tensor]) -> None:
+    """A new token's row starts near the unknown token's, which is what the net took it for until now."""
+    for name, own in net.state_dict().items():
+        old = weights[name]
+        own[: len(old)] = old
+        if len(own) > len(old):
+            own[len(old) :] += old[UNKNOWN]
+
+
+def _settings(job: Job, trainer: Trainer, train: Samples) -> dict[str, Any]:
+    record, lengths = trainer.record, train.target.lengths
+    settings: dict[str, Any] = {
+        "parameters": trainer.optimiser.weights.numel(),
+        "net": asdict(trainer.net.config),
+        "training": {
+            "steps": record.steps,
+            "tokens": record.tokens,
+            "workers": 1,
+            "seconds": round(job.seconds_before + time.monotonic() - job.began, 2),
+            "loop_seconds": round(record.loop_seconds, 3),
+            "epochs": round(record.tokens / train.tokens, 3),
+            "interrupted": record.done < 1,
+            "seed": job.options.seed,
+            "threads": job.options.cores,
+            "precision": str(trainer.dtype).removeprefix("torch."),
+            "plan": asdict(trainer.plan),
+            "best": record.best,
+        },
     }
-    settings = {"parameters": parameters, "training": training, **_length_settings(train, corpora[0])}
-    if train.source:
-        settings["target_is_one_word"] = profiles[-1].short_strings
-    return Run(net, train, valid, trial_tokens, settings, files, outcome.history)
-
-
-def _length_settings(train: Samples, corpus: Corpus) -> dict[str, Any]:
-    """How long an output may grow, from how long the training text's lines were."""
-    lengths = train.target.lengths
+    # How long an output may grow, from how long the training text's lines were.
     if not train.source:
-        typical = train.tokens / corpus.count
-        return {
-            "stream": train.stream,
-            "longest_line": int(max(100, 8 * typical if train.stream else 1.5 * np.quantile(lengths, 0.999))),
-        }
+        longest = 8 * train.tokens / job.corpora[0].count if train.stream else 1.5 * np.quantile(lengths, 0.999)
+        return settings | {"stream": train.stream, "longest_line": int(min(max(100, longest), 5_000))}
     ratio = 1.25 * train.tokens / float(train.source.lengths.sum())
     slack = max(6, 2 + math.ceil(np.quantile(lengths - ratio * train.source.lengths, 0.999)))
-    return {"output_length": {"ratio": round(ratio, 3), "slack": slack}}
+    return settings | {
+        "output_length": {"ratio": round(ratio, 3), "slack": slack},
+        "target_is_one_word": job.profiles[-1].short_strings,
+    }
 
 
 @contextmanager

@@ -1,0 +1,85 @@
+"""From text to a neural model: new, fine-tuned or resumed."""
+
+import time
+from dataclasses import replace
+from typing import Any
+
+from nextword.checkpoints import RunFolder
+from nextword.errors import NextwordError, log
+from nextword.folder import Saved
+from nextword.loading import load, model_of
+from nextword.model import Model, pack_history, pack_tokenisers
+from nextword.options import Hardware, TrainOptions, flag
+from nextword.text.corpus import Corpus
+from nextword.translator import Translator
+from nextword.vocabulary import announce, build_vocabulary, extended, given_tokenisers
+
+_INHERITED = ["arch", "order", "layers", "encoder_layers", "hidden", "embedding", "heads", "attention", "feedback"]
+_INHERITED += ["activation", "textbook", "tokens", "source_tokens", "target_tokens", "vocab", "tokens_from"]
+
+
+def parent_of(options: TrainOptions, translator: bool) -> tuple[Model | None, TrainOptions]:
+    """The model that `--from` names, if any, and the options with what it settles."""
+    if not options.from_model:
+        return None, options
+    parent = load(options.from_model)
+    if "net" not in parent.settings or isinstance(parent, Translator) != translator:
+        kind = "translator" if translator else "language model"
+        raise NextwordError(f"--from needs a neural {kind}. To add text to a count model, train another and mix them.")
+    settled = parent.settings["net"] | {"tokens": parent.tokeniser.kind}
+    for name in options.given():
+        if name in _INHERITED and getattr(options, name) != settled.get(name):
+            raise NextwordError(f"{flag(name)} cannot change the model that --from names.")
+    stream = options.stream or getattr(parent, "stream", False)
+    return parent, replace(options, arch=parent.arch, textbook=settled["textbook"], stream=stream)
+
+
+def train_neural_model(
+    corpora: list[Corpus],
+    encoding: str,
+    options: TrainOptions,
+    began: float,
+    parent: Model | None,
+    folder: RunFolder | None,
+) -> Any:
+    """`corpora` has the training text, then the validation text if there is one."""
+    corpus, hardware, digests = corpora[0], Hardware(options.threads, options.device), [each.digest for each in corpora]
+    checkpoint = folder.checkpoint if folder else None
+    if folder:
+        folder.check_data(digests)
+    if checkpoint:
+        given = model_of(checkpoint, hardware).tokenisers
+    else:
+        given = (
+            extended(parent.tokenisers, corpus, options)
+            if parent
+            else given_tokenisers(options, corpus.sides, encoding)
+        )
+    log.info(corpus.account())
+    vocabulary = build_vocabulary(corpus, options, given)
+    announce(vocabulary.tokenisers)
+
+    from nextword.training.run import SAVING_SECONDS, Job, Run, train_net  # PyTorch comes in after the checks.
+
+    def packed(run: Run) -> Saved:
+        settings, files = pack_tokenisers(vocabulary.tokenisers)
+        kind = {"task": "translator" if corpus.sides == 2 else "language model", "arch": options.arch}
+        return Saved(kind | settings | run.settings, files | run.files | pack_history(run.history))
+
+    job = Job(
+        corpora,
+        vocabulary.tokenisers,
+        vocabulary.profiles,
+        options,
+        began,
+        parent.saved if parent else None,
+        checkpoint,
+    )
+    run = train_net(job, (lambda run: folder.save_checkpoint(packed(run), options, digests)) if folder else None)
+    model, training = model_of(packed(run), hardware), run.settings["training"]
+    if isinstance(model, Translator) and not training["interrupted"]:
+        from nextword.speed_ups import with_speed_ups
+
+        model = with_speed_ups(model, run, began + job.seconds - SAVING_SECONDS)
+    training["seconds"] = round(job.seconds_before + time.monotonic() - began, 2)
+    return model

@@ -1,0 +1,117 @@
+"""Checkpoints, resuming and fine-tuning."""
+
+import os
+import signal
+import subprocess
+import sys
+from contextlib import contextmanager
+from pathlib import Path
+
+import pytest
+from conftest import TINY, good_translator, language_model, number_pairs, sentences
+
+import nextword
+from nextword import NextwordError
+from nextword.training.loop import Trainer
+
+
+@contextmanager
+def stopped_at(step):
+    real = Trainer.step
+
+    def stepping(self, batch):
+        finite = real(self, batch)
+        if self.record.steps == step:
+            os.kill(os.getpid(), signal.SIGINT)
+        return finite
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(Trainer, "step", stepping)
+        yield
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"arch": "lstm", "steps": 20},
+        {"arch": "lstm", "steps": 20, "stream": True},
+        {"arch": "transformer", "steps": 20, "stream": True},
+        {"arch": "window", "epochs": 2, "stream": True, "tokens": "word"},
+        {"arch": "gru", "epochs": 2, "pairs": True},
+    ],
+    ids=str,
+)
+def test_a_resumed_run_equals_an_unbroken_one(options, tmp_path):
+    options = TINY | {"dropout": 0.2} | options
+    train, data = nextword.train_language_model, [*sentences(400), *(f"rare{number} cat" for number in range(30))]
+    if options.pop("pairs", False):
+        train, data = nextword.train_translator, number_pairs(500)
+    unbroken = train(data, **options)
+    with stopped_at(7):
+        stopped = train(data, output=tmp_path, **options)
+    assert stopped.info()["training"]["steps"] == nextword.load(tmp_path).info()["training"]["steps"] == 7
+    with stopped_at(15):
+        train(data, output=tmp_path, resume=True, **options)
+    train(data, output=tmp_path, resume=True)
+    resumed = nextword.load(tmp_path)
+    assert bytes(resumed.saved.files["weights.safetensors"]) == unbroken.saved.files["weights.safetensors"]
+    assert [point["loss"] for point in resumed.history] == [point["loss"] for point in unbroken.history]
+    assert not (tmp_path / "nextword-checkpoint").exists()
+
+
+def test_resuming_is_refused_when_it_would_be_another_run(tmp_path):
+    def train(lines=300, **options):
+        return nextword.train_language_model(sentences(lines), output=tmp_path, **TINY | {"steps": 9} | options)
+
+    with stopped_at(3):
+        train()
+    for options, message in [
+        ({}, "--resume"),
+        ({"resume": True, "lines": 301}, "data has changed"),
+        ({"resume": True, "steps": 10}, "--steps 9, not 10"),
+    ]:
+        with pytest.raises(NextwordError, match=message):
+            train(**options)
+    train(resume=True)
+    with pytest.raises(NextwordError, match="--from"):
+        train(resume=True)
+
+
+def test_the_old_model_stays_until_the_new_run_ends(tmp_path):
+    language_model("ngram").save(tmp_path)
+    with stopped_at(3):
+        nextword.train_language_model(sentences(300), output=tmp_path, overwrite=True, steps=9, **TINY)
+    assert (nextword.load(tmp_path).arch, nextword.load(tmp_path / "nextword-checkpoint").arch) == ("ngram", "lstm")
+    nextword.train_language_model(sentences(300), output=tmp_path, resume=True)
+    assert nextword.load(tmp_path).info()["training"]["steps"] == 9
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="The script forks.")
+def test_a_few_kills_at_random_moments(tmp_path):
+    script = Path(__file__).parents[1] / "benchmarks" / "crashes.py"
+    done = subprocess.run([sys.executable, script, tmp_path, "--runs", "6"], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+
+
+@pytest.mark.parametrize("tokens", ["word", "char", "subword"])
+def test_fine_tuning_learns_new_words_and_keeps_old_ones(tokens, tmp_path):
+    old = language_model("lstm", tokens, steps=250, embedding=48)
+    old.save(tmp_path)
+    lines = [line.replace("dog", "yak") for line in sentences(300, seed=7)]
+    tuned = nextword.train_language_model(lines, from_model=tmp_path, steps=60, threads=1)
+    tuned.save(tmp_path / "tuned")
+    fresh = nextword.train_language_model(lines, tokens_from=tmp_path / "tuned", steps=60, embedding=48, threads=1)
+    assert tuned.vocabulary[: len(old.vocabulary)] == old.vocabulary and tuned.score("the yak sees a dog").oov == 0
+    assert tuned.predict("the ya", 1, partial=True)[0].word == "yak"
+    assert tuned.evaluate(lines).bits_per_byte < fresh.evaluate(lines).bits_per_byte
+    with pytest.raises(NextwordError, match="--hidden cannot change"):
+        nextword.train_language_model(lines, from_model=tmp_path, hidden=7)
+
+
+def test_fine_tuning_a_translator(tmp_path):
+    good_translator().save(tmp_path)
+    pairs = [(source.replace("5", "6"), target.replace("five", "six")) for source, target in number_pairs(600)]
+    tuned = nextword.train_translator(pairs, from_model=tmp_path, steps=120, threads=1)
+    assert tuned.translate("6 1 2").text == "two one six"
+    with pytest.raises(NextwordError, match="neural language model"):
+        nextword.train_language_model(["a"], from_model=tmp_path)
