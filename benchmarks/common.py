@@ -34,26 +34,36 @@ class Finished:
     seconds: float
     megabytes: float  # Peak resident memory.
     output: str
-    errors: str
 
     @property
     def json(self):
         return json.loads(self.output)
 
 
+# A child's peak memory starts at its parent's, so a small process in between does the measuring.
+_MEASURE = """
+import os, sys, time
+start = time.perf_counter()
+_, status, usage = os.wait4(os.posix_spawnp(sys.argv[1], sys.argv[1:], os.environ), 0)
+print(f"\\n{time.perf_counter() - start} {usage.ru_maxrss}", file=sys.stderr, end="")
+sys.exit(bool(status))
+"""
+
+
 def run(*command, stdin=os.devnull, keep_output=True):
     """Runs a whole command, and measures it."""
-    with open(stdin, "rb") as source, tempfile.TemporaryFile() as out, tempfile.TemporaryFile() as err:
-        start = time.perf_counter()
-        process = subprocess.Popen(list(map(str, command)), stdin=source, stdout=out, stderr=err)
-        _, status, usage = os.wait4(process.pid, 0)
-        seconds = time.perf_counter() - start
-        out.seek(0), err.seek(0)
-        errors = err.read().decode(errors="replace")
-        if status:
-            sys.exit(f"{command} failed:\n{errors}")
-        peak = usage.ru_maxrss / (1e6 if sys.platform == "darwin" else 1e6 / 1024)
-        return Finished(seconds, peak, out.read().decode() if keep_output else "", errors)
+    with open(stdin, "rb") as source, tempfile.TemporaryFile() as out:
+        arguments = [sys.executable, "-S", "-c", _MEASURE, *map(str, command)]
+        done = subprocess.run(arguments, stdin=source, stdout=out, stderr=subprocess.PIPE, errors="replace")
+        if done.returncode:
+            sys.exit(f"{command} failed:\n{done.stderr}")
+        seconds, peak = map(float, done.stderr.rpartition("\n")[2].split())
+        out.seek(0)
+        return Finished(
+            seconds,
+            peak / (1e6 if sys.platform == "darwin" else 1e6 / 1024),
+            out.read().decode() if keep_output else "",
+        )
 
 
 def nextword(*arguments, **options):

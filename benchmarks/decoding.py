@@ -1,4 +1,4 @@
-"""Decoding beside CTranslate2 and a plain PyTorch loop. Run main_jobs.py first, with the same work folder."""
+"""Decoding beside CTranslate2 and a plain PyTorch loop. Run main_jobs.py and families.py first, in the same work folder."""
 
 import json
 from pathlib import Path
@@ -63,8 +63,10 @@ def side_by_side(arguments, peer_model, *our_models):
 
 
 def three_layers(arguments):
-    """Our default model against a Transformer of 3+3 layers and width 256."""
-    side_by_side(arguments, arguments.ctranslate2_model, arguments.work / "multi30k")
+    """Our default models of one and two minutes against a Transformer of 3+3 layers and width 256."""
+    side_by_side(
+        arguments, arguments.ctranslate2_model, arguments.work / "multi30k--archlstm", arguments.work / "multi30k"
+    )
 
 
 def one_layer(arguments):

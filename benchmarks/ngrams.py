@@ -112,12 +112,18 @@ def speed(arguments):
 
 
 def agreement(arguments):
-    """Every entry of our ARPA file against lmplz's. Run `speed` first."""
+    """Every entry of our ARPA file against lmplz's. Run `speed` first.
+
+    lmplz feeds the raw count of each lower order's last n-gram into its discounts, in place of the adjusted one.
+    `ptb-ended` is ptb with one more line, of a new word, which makes those two counts equal.
+    """
     work, ptb = arguments.work, text_of(arguments, "ptb", "train")
-    lmplz(arguments, ptb, work / "ptb-kenlm.arpa")
-    nextword("train", ptb, *NGRAM, "-o", work / "ptb-ours.arpa")
+    (work / "ptb-ended.txt").write_bytes(ptb.read_bytes() + b"the the the the LAST\n")
+    for name, text in (("ptb", ptb), ("ptb-ended", work / "ptb-ended.txt")):
+        lmplz(arguments, text, work / f"{name}-kenlm.arpa")
+        nextword("train", text, *NGRAM, "-o", work / f"{name}-ours.arpa")
     heading("Data", "Entries", "Counts equal", "Largest difference", "Test perplexity: lmplz's file, ours")
-    for name in ("ptb", "books"):
+    for name in ("ptb", "ptb-ended", "books"):
         theirs, ours = (api.load(work / f"{name}-{side}.arpa") for side in ("kenlm", "ours"))
         ids = np.array([0, 1, *(ours.tokeniser.find(piece[1:]) for piece in theirs.tokeniser.pieces[2:])])
         worst = 0.0
@@ -129,7 +135,7 @@ def agreement(arguments):
                     left, right = (floats(each.trie.levels[n - 1], column) for each in (theirs, ours))
                     worst = max(worst, np.abs(left[first : first + len(rows)] - right[rows]).max())
         perplexities = ", ".join(
-            f"{each.evaluate(text_of(arguments, name, 'test')).perplexity:.3f}" for each in (theirs, ours)
+            f"{each.evaluate(text_of(arguments, name.split('-')[0], 'test')).perplexity:.3f}" for each in (theirs, ours)
         )
         row(
             name,

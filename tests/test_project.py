@@ -49,7 +49,8 @@ def test_no_command_opens_a_connection(write, tmp_path):
 import glob, os, sys
 from nextword.cli import main
 events = []
-sys.addaudithook(lambda name, _: name in ("socket.connect", "socket.sendto", "socket.getaddrinfo", "socket.gethostbyname") and events.append(name))
+watched = ("socket.connect", "socket.sendto", "socket.getaddrinfo", "socket.gethostbyname")
+sys.addaudithook(lambda name, _: name in watched and events.append(name))
 for command in sys.argv[1:]:
     try:
         main(command.split())
@@ -61,7 +62,8 @@ assert os.environ["ORT_DISABLE_TELEMETRY"] == "1"
 """
     small = "--steps 2 --embedding 8 --threads 1"
     commands = [
-        f"train text -o lm --tokens word {small}", f"train --pairs pairs -o mt {small}", "train text -o ng --arch ngram",
+        f"train text -o lm --tokens word {small}", f"train --pairs pairs -o mt {small}",
+        "train text -o ng --arch ngram",
         "predict lm the", "generate lm", "score lm text", "eval lm text", "translate mt text", "eval mt --pairs pairs",
         "mix lm ng --valid text -o mixed", "prune ng --ngrams 50 -o small", "export ng --arpa ng.arpa", "info lm",
         "compare text --model lm --model ng.arpa -o report",

@@ -157,7 +157,7 @@ class LanguageModel(Model):
             yield rest
 
     def _encode(self, chunk: bytes) -> Ids:
-        return self.tokeniser.encode(split_lines(chunk), self.stream)
+        return self.tokeniser.encode(split_lines(chunk), self.stream, self.threads)
 
     def _scored(self, chunks: Iterable[bytes], start: bool) -> Iterator[Scored]:
         if not start:

@@ -11,18 +11,18 @@ from nextword.errors import log
 from nextword.evaluation.translation import bleu
 from nextword.folder import Saved
 from nextword.runtime.fast_graphs import Shortlist, calibrate, fast_graphs
-from nextword.text.tokens import Ids, pad
+from nextword.text.tokens import pad
 from nextword.training.run import Run
-from nextword.training.shortlist import build_shortlist, coverage
+from nextword.training.shortlist import build_shortlist
 from nextword.translator import Translator
 
 MOST_BLEU_LOST, MOST_EXACT_MATCH_LOST = 0.3, 0.5
-_SHORTLISTS = ((640, 4), (1024, 4), (1536, 6))  # Common tokens, and tokens for each source token.
+_SHORTLISTS = ((768, 2), (1024, 3), (2048, 4))  # Common tokens, and own tokens for each source token.
 _LEAST_LINES, _MOST_LINES = 100, 1_000
 
 
 def with_speed_ups(model: Translator, run: Run, deadline: float) -> Translator:
-    """The model with the first set of speed-ups that passes, or as it was."""
+    """The model with the first set of speed-ups that passes, or as it was. No trial begins after `deadline`."""
     valid = run.valid
     if not (valid and valid.source and len(valid) >= _LEAST_LINES and run.trial_tokens):
         return model
@@ -34,25 +34,23 @@ def with_speed_ups(model: Translator, run: Run, deadline: float) -> Translator:
     by_match = model.settings["training"]["plan"]["by_exact_match"]
     metric, allowed = ("exact_match", MOST_EXACT_MATCH_LOST) if by_match else ("bleu", MOST_BLEU_LOST)
 
-    def measure(translator: Translator) -> tuple[float, list[list[int]]]:
-        outputs = translator.translate(texts, notices=False)
-        written = [output.text for output in outputs]
-        matches = 100 * float(np.mean([ours == theirs for ours, theirs in zip(written, references)]))
-        return matches if by_match else bleu(written, references), [output.ids for output in outputs]
+    def measure(translator: Translator) -> float:
+        written = [output.text for output in translator.translate(texts, notices=False)]
+        return 100 * float(np.mean(np.array(written, object) == references)) if by_match else bleu(written, references)
 
-    exact, outputs = measure(model)
+    exact = measure(model)
     source, inputs = (
         torch.from_numpy(pad(sources[:64])),
         torch.from_numpy(np.roll(pad(targets[:64]), 1, 1)[:, :32]),
     )
     ranges = calibrate(run.net, source, torch.tensor(list(map(len, sources[:64]))), inputs)
-    for shortlist in _shortlists(model, run, sources, outputs):
+    for shortlist in _shortlists(model, run):
         settings: dict[str, Any] = dict(model.settings)
         fast = Translator(Saved(settings, model.saved.files | fast_graphs(run.net, ranges, shortlist)), model.hardware)
-        if exact - (score := measure(fast)[0]) <= allowed:
+        if exact - (score := measure(fast)) <= allowed:
             cut = shortlist.table is not None
             settings["speed_ups"] = {
-                "shortlist": cut,
+                "shortlist": len(shortlist.common) if cut else None,
                 "metric": metric,
                 "exact": exact,
                 "fast": score,
@@ -65,16 +63,14 @@ def with_speed_ups(model: Translator, run: Run, deadline: float) -> Translator:
             return fast
         if time.monotonic() > deadline:
             break
-    log.info(f"Speed-ups are off, as they cost more than {allowed} in validation {metric}.")
+    log.info(f"Speed-ups are off, as those tried cost more than {allowed} in validation {metric}.")
     return model
 
 
-def _shortlists(model: Translator, run: Run, sources: list[Ids], outputs: list[list[int]]) -> Iterator[Shortlist]:
-    """Those that hold nearly all that the exact model writes, shortest first; then the whole vocabulary."""
+def _shortlists(model: Translator, run: Run) -> Iterator[Shortlist]:
+    """The shortest first, and last the whole vocabulary."""
     sizes = len(model.source_tokeniser), len(model.tokeniser)
-    for common, width in _SHORTLISTS:
+    for common, share in _SHORTLISTS:
         if 2 * common < sizes[1]:
-            shortlist = build_shortlist(run.train, sizes, model.source_tokeniser is model.tokeniser, common, width)
-            if coverage(shortlist, sources, outputs) >= 0.97:
-                yield shortlist
-    yield Shortlist(np.arange(sizes[1]), None)
+            yield build_shortlist(run.train, sizes, model.source_tokeniser is model.tokeniser, common, share)
+    yield Shortlist(np.arange(sizes[1]))

@@ -70,7 +70,7 @@ def _read(text: Text, encoding: str, options: TrainOptions) -> tuple[Ids, Tokeni
     if kind != "word":
         with Corpus.of_chunks(chunks, name_of(text), options.stream) as corpus:
             (tokeniser,) = build_vocabulary(corpus, replace(options, tokens=kind), given).tokenisers
-            parts = [tokeniser.encode(lines, options.stream) for (lines,) in corpus.blocks()]
+            parts = [tokeniser.encode(lines, options.stream, options.cores) for (lines,) in corpus.blocks()]
     elif given and isinstance(words := given[0], Words):
         tokeniser, lexicon = words, Lexicon.of(words)
         parts = list(stream_threads(lambda chunk: lexicon.encode(chunk, words).copy(), chunks, options.cores))

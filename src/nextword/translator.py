@@ -29,8 +29,7 @@ from nextword.text.tokens import END, Floats, Ids, Tokeniser, nfc, split_ids
 
 BEAM = 5
 _WIDEST_FAST_BEAM = 64
-_ROWS = 320  # Branches in a batch.
-_SOURCE_TOKENS = 4096  # And source tokens.
+_LINES, _ROWS, _SOURCE_TOKENS = 160, 400, 4096  # The most in a batch; a row is a branch.
 
 
 class Translator(Model):
@@ -59,7 +58,7 @@ class Translator(Model):
         lines = split_lines(join_lines(lines)) if lines else []
         if notices:
             notice_unseen(self.source_tokeniser, lines)
-        sources = split_ids(self.source_tokeniser.encode(lines))
+        sources = split_ids(self.source_tokeniser.encode(lines, threads=self.threads))
         for index, source in enumerate(sources):
             if len(source) > limits.SOURCE_TOKENS:
                 log.warning(
@@ -123,7 +122,7 @@ class Translator(Model):
             for row, outputs in zip(rows, found):
                 written[row] = [forced + tokens for tokens in outputs]
 
-        rows = _ROWS // max(beam, count)
+        rows = min(_LINES, _ROWS // max(beam, count))
         map_threads(run, _batches(encoded, rows if predictor is self._fast else rows // 2, self.threads), self.threads)
         stopped = [first_line + row for row, (best, *_) in enumerate(written) if best and best[-1] != END]
         if stopped and notices and not chosen.max_length:
@@ -202,14 +201,16 @@ def _lines(text: Any) -> list[str]:
 
 
 def _batches(sources: list[Ids], most: int, threads: int) -> list[list[int]]:
-    """The lines that are not blank, longest first. A batch has one padded width, the one each line has alone."""
+    """The lines that are not blank. A batch has one padded width, the one each line has alone."""
     by_width: dict[int, list[int]] = {}
     for row, source in enumerate(sources):
         if len(source) > 1:
             by_width.setdefault(source_width(len(source)), []).append(row)
     most, batches = min(most, -(-len(sources) // threads)), []
-    for width, rows in sorted(by_width.items(), reverse=True):
+    for width, rows in by_width.items():
         rows.sort(key=lambda row: len(sources[row]))
         parts = -(-len(rows) // max(1, min(most, _SOURCE_TOKENS // width)))
         batches += [rows[len(rows) * part // parts : len(rows) * (part + 1) // parts] for part in range(parts)]
-    return batches
+    # Short steps fight over the interpreter's lock, so the small batches run beside the largest, not each other.
+    batches.sort(key=lambda rows: len(rows) * len(sources[rows[-1]]), reverse=True)
+    return batches[:1] + sorted(batches[1:], key=lambda rows: len(rows) > most // 4)

@@ -16,7 +16,7 @@ from nextword.errors import NextwordError, log, plural
 from nextword.ngram import arpa_names
 from nextword.ngram.building import Builder, Entries
 from nextword.ngram.lexicon import Lexicon, find_slot, is_space, padded, word_end
-from nextword.ngram.machine import address_of, bytes_at, inline, kernel
+from nextword.ngram.machine import address_of, bytes_at, inline, kernel, load8, trailing_zeros
 from nextword.ngram.trie import Trie
 from nextword.parallel import stream_threads
 from nextword.text.lines import TextFile, count_lines
@@ -181,17 +181,23 @@ def _skip_spaces(at: int) -> Any:
 @inline
 def _number(at: int) -> Any:
     """The number at an address, or NaN; and the address after it."""
-    text, digits, exponent, value = bytes_at(at), 0, 0, 0
+    text, digits, exponent, value = bytes_at(at), 0, 0, 0.0
     place = np.int64(text[0] == 45 or text[0] == 43)
-    after_point = False
-    while 48 <= text[place] <= 57 or (text[place] == 46 and not after_point):
-        if text[place] == 46:
-            after_point = True
-        elif value < 10**17:
-            value, digits, exponent = value * 10 + (text[place] - 48), digits + 1, exponent - after_point
-        else:
-            exponent += not after_point
+    while 48 <= text[place] <= 57:
+        value, digits, place = value * 10 + (text[place] - 48), digits + 1, place + 1
+    if text[place] == 46:
         place += 1
+        count = 8
+        while count == 8:  # Up to eight decimals at once: pairs, then fours, then all.
+            eight = load8(at + place) ^ 0x3030303030303030
+            others = (eight | eight + 0x0606060606060606) & -0x0F0F0F0F0F0F0F10
+            count = trailing_zeros(others) >> 3
+            if count:
+                eight <<= 64 - 8 * count
+                eight = (eight * 10 + (eight >> 8)) & 0x00FF00FF00FF00FF
+                eight = (eight * 100 + (eight >> 16)) & 0x0000FFFF0000FFFF
+                value = value * _POWERS[300 + count] + ((eight * 10_000 + (eight >> 32)) & 0xFFFFFFFF)
+            digits, exponent, place = digits + count, exponent - count, place + count
     if digits and text[place] | 32 == 101:
         sign, power = -1 if text[place + 1] == 45 else 1, 0
         place += 1 + (text[place + 1] == 45 or text[place + 1] == 43)

@@ -51,6 +51,7 @@ def count_orders(
         last = np.flatnonzero(positions == len(text) - n) if stream else positions[:0]
         final = int(np.searchsorted(starts, last[0], "right")) - 1 if len(last) else -1
         yield counts
+        del counts
 
         # Each word's bucket holds each thread's share in turn.
         totals = tallies[:, :, :2].transpose(1, 0, 2).reshape(-1, 2)
@@ -66,13 +67,9 @@ def count_orders(
         made = longer, new_words, suffixes, new_starts
         map_threads(partial(_deal, positions, starts, lefts, words, made, cuts, tallies), shares, threads)
         del lefts
+        positions = longer
         children = buckets if n == 1 else _link(words, starts, new_starts, stream, final)
-        positions, words, starts, first = (
-            longer,
-            new_words,
-            new_starts,
-            0 if stream else int(buckets[END + 1]),
-        )
+        words, starts, first = new_words, new_starts, 0 if stream else int(buckets[END + 1])
         counts = Counts(words, suffixes, starts, np.diff(starts), children)
     yield counts
 

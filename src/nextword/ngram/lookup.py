@@ -9,22 +9,20 @@ from typing import Any
 
 import numpy as np
 
-from nextword.ngram.machine import bucket, floats_at, inline, kernel, prefetch, uints_at
+from nextword.ngram.machine import floats_at, inline, kernel, prefetch, uints_at
 from nextword.ngram.trie import (
     BACKOFF,
-    BITS,
     COUNT,
-    INDEX,
     LOGPROB,
     ROWS,
     SCANNED,
-    SLOTS,
     WIDTH,
     Trie,
     children,
+    fetch_rows,
+    fetch_slot,
     find,
     floats,
-    hash_of,
 )
 from nextword.search.protocol import Predictor, Step, narrow
 from nextword.text.tokens import END, Floats, Ids
@@ -65,8 +63,6 @@ def score(
         for depth in range(1, len(layout)):
             # The block's first token takes its context from before, and its last leaves one for later.
             carried, context[depth - 1] = context[depth - 1], -1
-            rows, width, bits = layout[depth, ROWS], layout[depth, WIDTH], layout[depth, BITS]
-            index, slots = layout[depth, INDEX], layout[depth, SLOTS]
             if 0 <= carried < layout[depth - 1, COUNT]:
                 places[active], nodes[active] = first, carried
                 active += 1
@@ -80,23 +76,18 @@ def score(
                 begin, end = children(layout, depth - 1, node)
                 wide = end - begin > SCANNED
                 query = queries[np.int64(wide), long if wide else short]
-                query[0], query[1], query[2], query[3] = at, begin, end, hash_of(begin, ids[at])
+                query[0], query[1], query[2], query[3] = at, begin, end, ids[at]
                 long, short = long + wide, short + ((not wide) & (end > begin))
             active = 0
             for kind, count in enumerate((short, long)):
                 for item in range(-2 * _AHEAD if count > 4 else 0, count):
-                    if kind and item + 2 * _AHEAD < count:
-                        prefetch(index + 4 * bucket(queries[1, item + 2 * _AHEAD, 3], slots))
-                    if 0 <= item + _AHEAD < count:
-                        row, mixed = queries[kind, item + _AHEAD, 1], queries[kind, item + _AHEAD, 3]
-                        if kind and slots:  # The likely row, if its entry is in one of the first slots.
-                            slot, offset = bucket(mixed, slots), 1 << 32
-                            for probe in range(3):
-                                entry = np.int64(uints_at(index)[min(slot + probe, slots - 1)])
-                                offset = min(offset, entry ^ (mixed & 0xFFFFFFFF) >> bits << bits)
-                            row += offset - 1 if offset >> bits == 0 else 0
-                        prefetch(rows + 4 * width * row)
-                        prefetch(rows + 4 * width * (row + 1 if kind else queries[0, item + _AHEAD, 2]) + 12)
+                    far, near = item + 2 * _AHEAD, item + _AHEAD
+                    if kind and far < count:
+                        fetch_slot(layout, depth, queries[1, far, 1], queries[1, far, 3])
+                    if 0 <= near < count:
+                        fetch_rows(
+                            layout, depth, queries[kind, near, 1], queries[kind, near, 2], queries[kind, near, 3]
+                        )
                     if item >= 0:
                         at = queries[kind, item, 0]
                         node = find(layout, depth, queries[kind, item, 1], queries[kind, item, 2], ids[at])
@@ -193,18 +184,13 @@ def _walk(layout: np.ndarray, ngrams: np.ndarray, nodes: np.ndarray) -> None:
         nodes[row] = ngrams[row, 0]
     ranges = np.zeros((len(ngrams), 2), np.int64)
     for depth in range(1, ngrams.shape[1]):
-        rows, width, slots = layout[depth, ROWS], layout[depth, WIDTH], layout[depth, SLOTS]
         for row in range(len(ngrams)):
             prefetch(layout[depth - 1, ROWS] + 16 * nodes[min(row + _AHEAD, len(ngrams) - 1)] + 12)
             ranges[row, 0], ranges[row, 1] = children(layout, depth - 1, nodes[row]) if nodes[row] >= 0 else (0, 0)
         for row in range(len(ngrams)):
             far, near = min(row + 2 * _AHEAD, len(ngrams) - 1), min(row + _AHEAD, len(ngrams) - 1)
-            prefetch(layout[depth, INDEX] + 4 * bucket(hash_of(ranges[far, 0], ngrams[far, depth]), slots))
-            likely = ranges[near, 0]
-            if ranges[near, 1] - likely > SCANNED and slots:
-                entry = uints_at(layout[depth, INDEX])[bucket(hash_of(likely, ngrams[near, depth]), slots)]
-                likely += (entry & (1 << layout[depth, BITS]) - 1) - 1
-            prefetch(rows + 4 * width * likely)
+            fetch_slot(layout, depth, ranges[far, 0], ngrams[far, depth])
+            fetch_rows(layout, depth, ranges[near, 0], ranges[near, 1], ngrams[near, depth])
             nodes[row] = find(layout, depth, ranges[row, 0], ranges[row, 1], ngrams[row, depth])
 
 

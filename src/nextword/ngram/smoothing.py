@@ -39,10 +39,13 @@ def kneser_ney(
     contexts, kept_contexts, lower = new_level(1, top=False), None, np.array([1 / size], np.float32)
     for n, counts in enumerate(orders, 1):
         found.append(discounts(counts.adjusted))
-        rows, chances = new_level(len(counts.words), top=n == order), np.empty(len(counts.words), np.float32)
+        rows, chances = (
+            new_level(len(counts.words), top=n == order),
+            np.empty(len(counts.words) * (n < order), np.float32),
+        )
         floor = prune[n - 1] if n > 1 and prune[n - 1] else -1
         contexts[:, CHILD] = counts.children
-        cuts = np.searchsorted(counts.children, np.linspace(0, len(chances), 4 * threads + 1).astype(np.uint32))
+        cuts = np.searchsorted(counts.children, np.linspace(0, len(counts.words), 4 * threads + 1).astype(np.uint32))
         cuts[-1] = len(contexts) - 1
         given, discount = (counts.words, counts.suffixes, counts.starts, counts.adjusted), np.array([0, *found[-1]])
         spans = list(pairwise(cuts.tolist()))
@@ -81,7 +84,8 @@ def _interpolate(
             context_values[context, BACKOFF] = np.log10(np.float32(gamma))
             for node in range(begin, end):
                 chance = (adjusted[node] - discount[min(adjusted[node], 3)]) / total + gamma * lower[suffixes[node]]
-                chances[node] = chance
+                if len(chances):  # The next order needs them.
+                    chances[node] = chance
                 rows[node, WORD] = words[node]
                 values[node, LOGPROB] = np.log10(np.float32(min(chance, 1.0)))
 

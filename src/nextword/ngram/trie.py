@@ -157,6 +157,28 @@ def children(layout: np.ndarray, depth: int, node: int) -> Any:
 
 
 @inline
+def fetch_slot(layout: np.ndarray, depth: int, begin: int, word: int) -> None:
+    """Readies the cache for `fetch_rows`."""
+    prefetch(layout[depth, INDEX] + 4 * bucket(hash_of(begin, word), layout[depth, SLOTS]))
+
+
+@inline
+def fetch_rows(layout: np.ndarray, depth: int, begin: int, end: int, word: int) -> None:
+    """Readies the cache for `find`: the rows of a short range, or the row that one of the first slots hints at."""
+    slots, bits, size = layout[depth, SLOTS], layout[depth, BITS], 4 * layout[depth, WIDTH]
+    if end - begin > SCANNED and slots:
+        mixed, offset = hash_of(begin, word), 1 << 32
+        for probe in range(4):
+            entry = uints_at(layout[depth, INDEX])[min(bucket(mixed, slots) + probe, slots - 1)]
+            offset = min(offset, entry ^ (mixed & 0xFFFFFFFF) >> bits << bits)
+        begin += offset - 1 if offset >> bits == 0 else 0
+        end = begin + 1
+    prefetch(layout[depth, ROWS] + size * begin)
+    prefetch(layout[depth, ROWS] + size * (begin + end) // 2)
+    prefetch(layout[depth, ROWS] + size * end + 12)
+
+
+@inline
 def find(layout: np.ndarray, depth: int, begin: int, end: int, word: int) -> Any:
     """The row of table `depth`, from `begin` up to `end`, that holds `word`; or -1."""
     rows, width, found = uints_at(layout[depth, ROWS]), layout[depth, WIDTH], -1

@@ -17,15 +17,19 @@ from nextword.nets.attention import NEVER
 from nextword.runtime.export import example_ids, step_net, stepwise, store, write_choices, write_encode
 from nextword.runtime.operators import RULES
 from nextword.runtime.tracing import WEIGHTS_FILE, Graph, Value
-from nextword.text.tokens import Ids
+from nextword.text.tokens import Floats, Ids
 
 Ranges = dict[int, tuple[float, float]]  # By the address of a weight matrix: what its inputs span.
 
 
 @dataclass(frozen=True)
 class Shortlist:
-    common: Ids  # Offered to every line. The end symbol is first.
-    table: Ids | None  # [source V, n]: the other tokens that each source token brings in; 0 is none.
+    """A line is offered the common tokens, and the likeliest of those that its source's tokens bring in."""
+
+    common: Ids  # The end symbol is first.
+    table: Ids | None = None  # [source V, n]: what each source token brings in; 0 is nothing.
+    chances: Floats | None = None  # [source V, n]: how likely each of those is.
+    share: int = 0  # How many are offered, for each place in the padded source.
 
 
 @torch.no_grad()
@@ -101,11 +105,11 @@ def _floats(g: Graph, name: str, rank: int) -> Any:
 def _write_own_columns(g: Graph, net: Net, shortlist: Shortlist) -> list[Value]:
     """Each line's own output weights [G, E, C] and biases [G, 1, C], and all its columns' tokens."""
     assert shortlist.table is not None
-    found = g(
-        "Cast",
-        g("Flatten", g("Gather", shortlist.table.astype(np.int32), "source"), axis=1),
-        to=TensorProto.INT64,
+    brought, chances = (
+        g("Flatten", g("Gather", each, "source"), axis=1) for each in (shortlist.table, shortlist.chances)
     )
+    likeliest = g.many(2, "TopK", chances, g("Mul", g("Shape", "source", start=1), [shortlist.share]))[1]
+    found = g("Cast", g("GatherElements", brought, likeliest, axis=1), to=TensorProto.INT64)
     tokens = g.many(2, "TopK", found, g("Shape", found, start=1), largest=0)[0]
     before = g("Pad", g("Slice", tokens, [0], [-1], [1]), [0, 1, 0, 0])
     biases = g("Where", g("Equal", tokens, before), NEVER, g("Gather", net.output_bias, tokens))  # Repeats, and 0.

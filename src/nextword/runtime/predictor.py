@@ -1,11 +1,12 @@
 """An exported net behind the three operations, on ONNX Runtime."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from nextword import limits
 from nextword.parallel import map_threads, stream_threads
 from nextword.runtime.sessions import Sessions
 from nextword.search.protocol import Predictor, Step, source_width
@@ -15,6 +16,12 @@ _BATCH_TOKENS = 1024
 _STRETCH = 256  # A longer text goes through the net in stretches, with the state carried over.
 _LOGITS = 1 << 21  # Logits computed at once.
 _LARGE_OUTPUT = 1 << 20  # Weights in an output layer that repays a second thread for one row.
+_STATE_NAMES = [f"state{index}" for index in range(2 * limits.LAYERS + 1)]
+
+
+@lru_cache
+def _count(value: int) -> Ids:
+    return np.array([value], np.int64)
 
 
 class NetState(NamedTuple):
@@ -31,6 +38,7 @@ class NetPredictor(Predictor):
         self.sessions, self.threads = sessions, threads
         self.size, self.translates = config["vocabulary"], bool(config["source_vocabulary"])
         large = self.size * config["embedding"] > _LARGE_OUTPUT and not self.translates
+        self._state_inputs: list[Any] | None = None
         self._step_threads = threads if large else 1
 
     @cached_property
@@ -38,7 +46,9 @@ class NetPredictor(Predictor):
         return self.sessions.get(self.step_graph, self._step_threads)
 
     def _begin(self, sources: Sequence[Ids], session: Any) -> NetState:
-        inputs = [each for each in session.get_inputs() if each.name.startswith("state")]
+        if self._state_inputs is None:  # Whichever graph is in use tells the state's shapes.
+            self._state_inputs = [each for each in session.get_inputs() if each.name.startswith("state")]
+        inputs = self._state_inputs
         if not self.translates:
             parts = []
             for each in inputs:  # All zeros. A free axis starts empty, or with the one position before any text.
@@ -53,10 +63,7 @@ class NetPredictor(Predictor):
         return NetState(outputs[: len(inputs)], memory, len(sources))
 
     def _feed(self, state: NetState, tokens: Ids) -> dict[str, np.ndarray]:
-        feed = {"tokens": tokens, **state.memory}
-        for index, part in enumerate(state.parts):
-            feed[f"state{index}"] = part
-        return feed
+        return dict(zip(_STATE_NAMES, state.parts), tokens=tokens, **state.memory)
 
     def _read(self, state: NetState, tokens: Ids) -> Iterator[tuple[Floats, NetState]]:
         """h for each stretch of [B, T], and the state after it."""
@@ -75,16 +82,22 @@ class NetPredictor(Predictor):
         return self.select(state, np.zeros((len(sources), 1), int)) if shared else state
 
     @cached_property
-    def _next_names(self) -> list[str]:
-        return [each.name for each in self._stepper.get_outputs() if each.name.startswith("next")]
+    def _asked(self) -> dict[str, list[str]]:
+        """For each use of a step, the outputs that it asks for. The next state comes last."""
+        state = [each.name for each in self._stepper.get_outputs() if each.name.startswith("next")]
+        return {
+            "all": ["logprobs", *state],
+            "best": ["best_logprobs", "best_tokens", "end", *state],
+            "attention": ["attention", *state],
+        }
 
     def step(self, state: NetState, tokens: Ids, best: int | None = None) -> Step:
-        feed = self._feed(state, tokens.reshape(-1, 1))
-        feed["best"] = np.array([min(best or 1, self.size)])
+        feed = self._feed(state, tokens[:, None])
+        feed["best"] = _count(min(best or 1, self.size))
         if best is None:
-            logprobs, *parts = self._stepper.run(["logprobs", *self._next_names], feed)
+            logprobs, *parts = self._stepper.run(self._asked["all"], feed)
             return Step(logprobs, None, logprobs[:, END], NetState(parts, state.memory, state.groups))
-        logprobs, ids, end, *parts = self._stepper.run(["best_logprobs", "best_tokens", "end", *self._next_names], feed)
+        logprobs, ids, end, *parts = self._stepper.run(self._asked["best"], feed)
         return Step(logprobs, ids, end, NetState(parts, state.memory, state.groups))
 
     def select(self, state: NetState, rows: Ids) -> NetState:
@@ -144,8 +157,8 @@ class NetPredictor(Predictor):
         if not state.memory:
             return None
         for token in np.roll(target, 1):
-            feed = self._feed(state, np.array([[token]], np.int64)) | {"best": np.array([1])}
-            weights, *parts = session.run(["attention", *self._next_names], feed)
+            feed = self._feed(state, np.array([[token]], np.int64)) | {"best": _count(1)}
+            weights, *parts = session.run(self._asked["attention"], feed)
             state = state._replace(parts=parts)
             rows.append(weights[0, :, 0, : len(source)].mean(0))
         return np.array(rows)

@@ -106,12 +106,12 @@ def beam_search(
 
         if any_finished:
             going = (kept.max(1) if rules.required else kept[:, 0]) > (to_beat * stretch).take(lines)
-            if not going.all():
-                if not going.any():
+            if (left := np.count_nonzero(going)) < groups:
+                if not left:
                     break
                 lines, kept, rows, tokens = lines[going], kept[going], rows[going], tokens[going]
         state, totals, tokens = model.select(state, rows), kept, tokens.ravel()
-        written = np.concatenate([written.take(rows.ravel(), 0), tokens[:, None]], 1)
+        written = np.concatenate((written.take(rows.ravel(), 0), tokens[:, None]), 1)
     return finished
 
 

@@ -56,7 +56,8 @@ class Predictor(ABC):
 
 def source_width(length: int) -> int:
     """What a source is padded to. Among sources of one width, each gets the same sums as it would alone."""
-    return -(-length // 4) * 4
+    step = 4 if length <= 24 else 1 << (length - 1).bit_length() - 2
+    return -(-length // step) * step
 
 
 def narrow(logprobs: Floats, state: Any, best: int | None) -> Step:

@@ -74,6 +74,7 @@ def sample_steps(
     state = model.start(sources, prompt[:-1])
     rows = np.arange(len(sources))
     tokens, written = np.full(len(rows), prompt[-1], np.int64), np.zeros((len(rows), 0), np.int64)
+    going: np.ndarray | None = None  # Which rows have not ended; None is all.
     last_steps = set(rules.max_lengths.tolist())
     for length in itertools.count():
         early = length < rules.min_length
@@ -101,19 +102,16 @@ def sample_steps(
             tokens = ids.take(places)
             if dense or not greedy or early:  # Where nothing is allowed, the line ends.
                 tokens[logprobs.take(places) == -np.inf] = END
-        yield rows, tokens
+        yield (rows, tokens) if going is None else (rows[going], tokens[going])
         if dense:
             written = np.concatenate([written, tokens[:, None]], 1)
-        if length + 1 in last_steps or not tokens.all():
-            going = np.flatnonzero((tokens != END) & (rules.max_lengths[rows] > length + 1))
-            if not len(going):
+        if length + 1 in last_steps or np.count_nonzero(tokens) < len(tokens):
+            going = (True if going is None else going) & (tokens != END) & (rules.max_lengths[rows] > length + 1)
+            if not len(kept := np.flatnonzero(going)):
                 return
-            state, rows, tokens, written = (
-                model.select(state, going[:, None]),
-                rows[going],
-                tokens[going],
-                written[going],
-            )
+            if 4 * len(kept) <= 3 * len(rows):  # Copying the state costs more than carrying a few finished rows.
+                state, going = model.select(state, kept[:, None]), None
+                rows, tokens, written = rows[kept], tokens[kept], written[kept]
 
 
 def sample(

@@ -51,7 +51,7 @@ class Characters(Tokeniser):
         table[ord("\n")] = END
         return table
 
-    def encode_exactly(self, lines: Sequence[str]) -> Ids:
+    def encode_exactly(self, lines: Sequence[str], threads: int = 1) -> Ids:
         return self._ids[_code_points(lines)]
 
     def unseen(self, line: str) -> list[str]:

@@ -1,7 +1,6 @@
 """Subword tokens: byte-pair encoding by SentencePiece, with bytes for characters that it has not seen."""
 
 import io
-import itertools
 import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -79,14 +78,23 @@ class Subwords(Tokeniser):
     def unwritable(self) -> list[int]:
         return [UNKNOWN, RESERVED + ord("\n")]
 
-    def encode_exactly(self, lines: Sequence[str]) -> Ids:
-        return np.fromiter(itertools.chain.from_iterable(map(self._encode_line, lines)), np.int32)
+    def encode_exactly(self, lines: Sequence[str], threads: int = 1) -> Ids:
+        texts = [" " + nfc(line) if line else "" for line in lines]
+        usual = [text if len(text) <= _STRETCH and _MARK not in text else "" for text in texts]
+        # A list costs the start of a thread, which a few lines do not repay.
+        rows = (
+            self._processor.encode(usual, num_threads=threads)
+            if len(usual) > 32
+            else map(self._processor.encode, usual)
+        )
+        ids: list[int] = []
+        for text, row in zip(texts, rows):
+            ids += row or self._encode_in_stretches(text)
+            ids.append(END)
+        return np.array(ids, np.int32)
 
-    def _encode_line(self, line: str) -> list[int]:
-        text = " " + nfc(line) if line else ""
-        if len(text) <= _STRETCH and _MARK not in text:
-            return [*self._processor.encode(text), END]
+    def _encode_in_stretches(self, text: str) -> list[int]:
         ids: list[int] = []
         for stretch in _STRETCHES.findall(text):
             ids += [RESERVED + byte for byte in _MARK.encode()] if stretch == _MARK else self._processor.encode(stretch)
-        return [*ids, END]
+        return ids

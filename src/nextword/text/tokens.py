@@ -44,9 +44,9 @@ def split_ids(ids: Ids) -> list[Ids]:
 
 def pad(rows: Sequence[Ids], width: int | None = None) -> NDArray[np.int64]:
     """[B, T] ids, filled out with `END`."""
-    padded = np.zeros((len(rows), width or max(map(len, rows))), np.int64)
-    for target, row in zip(padded, rows):
-        target[: len(row)] = row
+    lengths = np.array([len(row) for row in rows])
+    padded = np.zeros((len(rows), width or lengths.max()), np.int64)
+    padded[np.arange(padded.shape[1]) < lengths[:, None]] = np.concatenate(rows)
     return padded
 
 
@@ -90,12 +90,12 @@ class Tokeniser(ABC):
     def _spellings(self) -> Iterable[bytes]: ...
 
     @abstractmethod
-    def encode_exactly(self, lines: Sequence[str]) -> Ids:
+    def encode_exactly(self, lines: Sequence[str], threads: int = 1) -> Ids:
         """Like `encode`, with any spaces at the ends of the lines kept."""
 
-    def encode(self, lines: Sequence[str], stream: bool = False) -> Ids:
+    def encode(self, lines: Sequence[str], stream: bool = False, threads: int = 1) -> Ids:
         """Every line's ids, each followed by `END`. Running text keeps its indentation."""
-        return self.encode_exactly([trim(line, stream) for line in lines])
+        return self.encode_exactly([trim(line, stream) for line in lines], threads)
 
     def spell(self, ids: Iterable[int]) -> bytes:
         return b"".join(map(self.pieces.__getitem__, ids))

@@ -82,7 +82,7 @@ class Words(Tokeniser):
         composed = nfc(word.decode())
         return self._ids.get(composed.encode()) or self._ids_by_nfc.get(composed, UNKNOWN)
 
-    def encode_exactly(self, lines: Sequence[str]) -> Ids:
+    def encode_exactly(self, lines: Sequence[str], threads: int = 1) -> Ids:
         words = b"".join([line.encode() + b" \xff " for line in lines]).split()
         known = self._ids
         return np.array([known[word] if word in known else self.find(word) for word in words], np.int32)

@@ -101,7 +101,12 @@ def train_net(job: Job, save_checkpoint: Callable[[Run], None] | None) -> Run:
 
 
 def _split(job: Job) -> tuple[Samples, Samples | None]:
-    train = encode(job.corpora[0], job.tokenisers, job.began + max(0.4 * 60 * (job.options.minutes or math.inf), 6))
+    train = encode(
+        job.corpora[0],
+        job.tokenisers,
+        job.options.cores,
+        job.began + max(0.4 * 60 * (job.options.minutes or math.inf), 6),
+    )
     valid: Samples | None
     if len(job.corpora) > 1:
         valid = encode(job.corpora[1], job.tokenisers)

@@ -83,7 +83,7 @@ class Samples:
         return self.take(np.sort(rows[: 1 + np.searchsorted(np.cumsum(self.target.lengths[rows]), tokens)]))
 
 
-def encode(corpus: Corpus, tokenisers: list[Tokeniser], deadline: float = float("inf")) -> Samples:
+def encode(corpus: Corpus, tokenisers: list[Tokeniser], threads: int = 1, deadline: float = float("inf")) -> Samples:
     """The corpus as ids: `tokenisers` has the source's, if any, then the target's."""
     files = [tempfile.TemporaryFile() for _ in tokenisers]  # noqa: SIM115
     lengths: list[list[Ids]] = [[] for _ in files]
@@ -92,7 +92,7 @@ def encode(corpus: Corpus, tokenisers: list[Tokeniser], deadline: float = float(
         file.write(np.int32(END).tobytes())
     for block in corpus.blocks(shuffled=deadline < float("inf") and not corpus.stream):
         for side, (lines, tokeniser) in enumerate(zip(block, tokenisers)):
-            ids = tokeniser.encode(lines, corpus.stream)
+            ids = tokeniser.encode(lines, corpus.stream, threads)
             files[side].write(ids.tobytes())
             starts = line_starts(ids)
             lengths[side].append(np.diff(starts).astype(np.int32))

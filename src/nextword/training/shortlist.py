@@ -1,17 +1,17 @@
 """Which target tokens a source token brings with it, from how often the two stand in one pair."""
 
-from collections.abc import Sequence
-
 import numpy as np
 
 from nextword.runtime.fast_graphs import Shortlist
-from nextword.text.tokens import END, Ids
+from nextword.text.tokens import END
 from nextword.training.samples import Samples
 
+_WIDTH = 8  # Tokens that a source token brings in.
+_COPY_CHANCE = 0.05
 _LINKS = 4_000_000  # Pairings of a source and a target token that are counted, at most.
 
 
-def build_shortlist(train: Samples, sizes: tuple[int, int], shared: bool, common_count: int, width: int) -> Shortlist:
+def build_shortlist(train: Samples, sizes: tuple[int, int], shared: bool, common_count: int, share: int) -> Shortlist:
     """`sizes` are the two vocabularies'. With `shared` tokens, a source token also brings in itself."""
     train = train.at_most(1_000_000)
     assert train.source
@@ -29,24 +29,15 @@ def build_shortlist(train: Samples, sizes: tuple[int, int], shared: bool, common
     )
     sources, targets = np.divmod(links, sizes[1])
     order = np.lexsort((-together, sources))
-    sources, targets = sources[order], targets[order]
+    sources, targets, together = sources[order], targets[order], together[order]
     ranks = np.arange(len(sources)) - np.searchsorted(sources, sources)
-    table = np.zeros((sizes[0], width), np.int64)
-    table[sources[ranks < width], ranks[ranks < width]] = targets[ranks < width]
+    kept = ranks < _WIDTH
+    table, chances = np.zeros((sizes[0], _WIDTH), np.int32), np.zeros((sizes[0], _WIDTH), np.float32)
+    table[sources[kept], ranks[kept]] = targets[kept]
+    chances[sources[kept], ranks[kept]] = (together / (1 + train.source.counts(sizes[0])[sources]))[kept]
     if shared:
         own = np.arange(sizes[0])
         lacking = ~np.isin(own, common) & (table != own[:, None]).all(1)
-        table[lacking, -1] = own[lacking]
-    table[END] = 0
-    return Shortlist(common, table)
-
-
-def coverage(shortlist: Shortlist, sources: Sequence[Ids], outputs: Sequence[list[int]]) -> float:
-    """The share of the outputs' tokens that their lines' shortlists hold."""
-    assert shortlist.table is not None
-    common = set(shortlist.common.tolist())
-    missed = sum(
-        len(set(output) - common - set(shortlist.table[source].ravel().tolist()))
-        for source, output in zip(sources, outputs)
-    )
-    return 1 - missed / sum(map(len, outputs))
+        table[lacking, -1], chances[lacking, -1] = own[lacking], _COPY_CHANCE
+    table[END], chances[END] = 0, 0
+    return Shortlist(common, table, chances, share)
