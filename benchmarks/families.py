@@ -49,7 +49,7 @@ def language_models(arguments):
         "Training tokens/s",
         "Share of the product rate",
     )
-    for arch in ("window", "rnn", "gru", "lstm", "mingru", "transformer"):
+    for arch in arguments.archs:
         perplexity, info = train_on_ptb(arguments, arch, 2)
         net, training = info["net"], info["training"]
         weights = api.load(arguments.work / f"ptb-{arch}-2").weights()
@@ -110,4 +110,6 @@ def translators(arguments):
 
 
 if __name__ == "__main__":
-    run_parts(parser(__doc__).parse_args(), language_models, translators, ten_minutes)
+    options = parser(__doc__)
+    options.add_argument("--archs", nargs="+", default=["window", "rnn", "gru", "lstm", "mingru", "transformer"])
+    run_parts(options.parse_args(), language_models, translators, ten_minutes)

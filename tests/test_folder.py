@@ -3,15 +3,24 @@
 import errno
 import json
 import os
+import shutil
 from pathlib import Path
 
 import pytest
-from conftest import language_model
+from conftest import language_model, number_pairs, sentences
 
 import nextword
 from nextword import NextwordError, folder
 
+# Tiny models of synthetic text, saved by the first release. They and their results are never made anew.
 FIXTURES = Path(__file__).parent / "format1"
+EXPECTED = json.loads((FIXTURES / "expected.json").read_text(encoding="utf-8"))
+
+
+def probe(model):
+    if isinstance(model, nextword.Translator):
+        return model.score("1 2 3", "three two one").logprob, model.translate("1 2 3", beam=1, max_length=3).text
+    return model.score("the cat sees a dog").logprob, model.generate("the cat sees", top_k=1, max_length=1).text
 
 
 def contents(path):
@@ -112,14 +121,20 @@ def test_a_graph_cannot_read_a_file_outside_the_model(tmp_path, monkeypatch):
         nextword.LanguageModel(folder.Saved(saved.settings, saved.files | {"step.onnx": graph})).predict("the")
 
 
-@pytest.mark.parametrize("path", sorted(FIXTURES.glob("*/")), ids=lambda path: path.name)
-def test_models_saved_in_format_1_still_open(path):
-    expected, model = (
-        json.loads((FIXTURES / "expected.json").read_text())[path.name],
-        nextword.load(path, verify=True),
-    )
-    if isinstance(model, nextword.Translator):
-        found = [model.score("1 2 3", "three two one").logprob, model.translate("1 2 3").text]
-    else:
-        found = [model.score("the cat sees a dog").logprob, model.generate("the", top_k=1, max_length=5).text]
-    assert found == [pytest.approx(expected[0], abs=1e-3), expected[1]]
+@pytest.mark.parametrize("name", EXPECTED)
+def test_models_saved_in_format_1_still_open(name):
+    model = nextword.load(FIXTURES / name, verify=True)
+    logprob, text = probe(model)
+    assert (logprob, text) == (pytest.approx(EXPECTED[name][0], abs=1e-3), EXPECTED[name][1])
+    if "net" in model.settings:  # Its weights must still fit the net's code.
+        train, data = nextword.train_language_model, sentences(20)
+        if isinstance(model, nextword.Translator):
+            train, data = nextword.train_translator, number_pairs(20)
+        tuned = train(data, from_model=FIXTURES / name, steps=1, learning_rate=1e-9, threads=1)
+        assert probe(tuned)[0] == pytest.approx(logprob, abs=1e-3)
+
+
+def test_a_checkpoint_saved_in_format_1_still_resumes(tmp_path):
+    shutil.copytree(FIXTURES / "stopped", tmp_path / "run")
+    model = nextword.train_language_model(sentences(300), output=tmp_path / "run", resume=True)
+    assert model.info()["training"]["steps"] == 20 and model.history[0]["step"] < 7

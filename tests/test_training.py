@@ -225,3 +225,15 @@ def test_a_wider_window_enlarges_w():
     assert [
         language_model("window", order=order, steps=1, hidden=10).weights()["hidden.weight"].shape for order in (2, 6)
     ] == [(10, 24), (10, 120)]
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16], ids=str)
+@pytest.mark.parametrize("arch", ["lstm", "mingru", "transformer"])
+def test_training_in_either_precision(arch, dtype, monkeypatch):
+    if dtype == torch.bfloat16 != loop.compute_dtype(torch.device("cpu")):
+        pytest.skip("This CPU has no bfloat16.")
+    monkeypatch.setattr(loop, "compute_dtype", lambda _: dtype)
+    model = nextword.train_language_model(
+        sentences(400), arch=arch, tokens="word", stream=True, steps=150, embedding=32, threads=1
+    )
+    assert model.evaluate(sentences(100, seed=3)).perplexity < 2.8

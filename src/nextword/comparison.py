@@ -59,8 +59,7 @@ def compare(
     if (text is None) == (pairs is None):
         raise NextwordError("Give either text or pairs.")
     folder, translates, vary = Path(output), pairs is not None, dict(vary or {})
-    hardware = {name: options[name] for name in ("threads", "device") if name in options}
-    trained = {str(path): load(path, **hardware) for path in models}
+    trained = {str(path): load(path, threads=options.get("threads")) for path in models}
     if wrong := [name for name, model in trained.items() if isinstance(model, Translator) != translates]:
         raise NextwordError(f"{wrong[0]} is not a {'translator' if translates else 'language model'}.")
     if not archs and not models:

@@ -12,6 +12,8 @@ from nextword.options import Hardware
 def load(path: str | os.PathLike[str], verify: bool = False, encoding: str = "utf-8", **hardware: Any) -> Any:
     """A `LanguageModel` or a `Translator`. `verify` checks every byte; `threads` and `device` say where it runs."""
     path, chosen = Path(path), Hardware.of(hardware)
+    if chosen.device == "cuda":
+        raise NextwordError("A trained model runs on the CPU. --device cuda is for training.")
     if not path.exists():
         raise NextwordError(f"There is no model at {path}.")
     if not path.is_dir():

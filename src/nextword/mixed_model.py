@@ -72,7 +72,7 @@ def _joint_tokeniser(parts: Sequence[LanguageModel]) -> Tokeniser:
         return parts[0].tokeniser
     if any(part.tokeniser.kind != "word" for part in parts):
         raise NextwordError("These models cut text differently. To mix them, train each with --tokens-from the first.")
-    return Words.of(dict.fromkeys(piece[1:].decode() for part in parts for piece in part.tokeniser.pieces[RESERVED:]))
+    return Words.of(dict.fromkeys(word for part in parts for word in part.vocabulary[RESERVED:]))
 
 
 def mix(

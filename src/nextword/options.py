@@ -99,7 +99,7 @@ def check_count(name: str, value: Any, most: int) -> int:
 @dataclass(frozen=True)
 class Hardware(Options):
     threads: int | None = option(None, "CPU threads. Default: every core.", 1, limits.THREADS)
-    device: Literal["auto", "cpu", "cuda"] = option("auto", "Where to compute.")
+    device: Literal["auto", "cpu", "cuda"] = option("auto", "Where to compute. Only training can use cuda.")
 
     @property
     def cores(self) -> int:

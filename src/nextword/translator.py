@@ -124,12 +124,8 @@ class Translator(Model):
 
         rows = min(_LINES, _ROWS // max(beam, count))
         map_threads(run, _batches(encoded, rows if predictor is self._fast else rows // 2, self.threads), self.threads)
-        stopped = [first_line + row for row, (best, *_) in enumerate(written) if best and best[-1] != END]
-        if stopped and notices and not chosen.max_length:
-            numbers = ", ".join(f"{number:,}" for number in stopped[:20]) + (", ..." if len(stopped) > 20 else "")
-            log.warning(
-                f"{plural(len(stopped), 'translation')} reached the length limit (--max-length): line {numbers}."
-            )
+        if notices and not chosen.max_length:
+            _notice_stopped([first_line + row for row, (best, *_) in enumerate(written) if best and best[-1] != END])
 
         flat = [tokens for outputs in written for tokens in outputs]
         texts = [self.tokeniser.decode(without_end(tokens)) for tokens in flat]
@@ -192,6 +188,12 @@ class Translator(Model):
     def hidden_states(self, source: str, target: str) -> Floats:
         """[1 + tokens, H]: the decoder's vector h before each token of the target, and before its end."""
         return self._net.hidden_states([self.tokeniser.encode([one_line(target)])], self._sources([one_line(source)]))
+
+
+def _notice_stopped(lines: list[int]) -> None:
+    if lines:
+        numbers = ", ".join(f"{number:,}" for number in lines[:20]) + (", ..." if len(lines) > 20 else "")
+        log.warning(f"{plural(len(lines), 'translation')} reached the length limit (--max-length): line {numbers}.")
 
 
 def _lines(text: Any) -> list[str]:

@@ -48,6 +48,7 @@ def tuned_process(threads: int, seed: int) -> Iterator[None]:
         mallopt = ctypes.CDLL(None).mallopt
         mallopt(_M_MMAP_THRESHOLD, 32 << 20), mallopt(_M_TRIM_THRESHOLD, 256 << 20)
     before = torch.get_num_threads()
+    torch.set_flush_denormal(True)  # They build up as a net converges, and are slow.
     torch.set_num_threads(threads)
     try:
         with torch.random.fork_rng(devices=[]), torch.enable_grad():
@@ -55,3 +56,4 @@ def tuned_process(threads: int, seed: int) -> Iterator[None]:
             yield
     finally:
         torch.set_num_threads(before)
+        torch.set_flush_denormal(False)

@@ -28,6 +28,7 @@ from nextword.training.validation import begin, describe_point, is_better, valid
 
 _WARM_UP_STEPS, _PLATEAU = 40, 0.3
 _MOST_FAILURES = 10
+_FINAL_VALIDATION = 10  # Times the size of the others, at most.
 
 
 @dataclass
@@ -59,7 +60,10 @@ class Trainer:
         self.batches = (StreamBatches if train.stream else LineBatches)(train, plan.batch_tokens, plan.length)
         self.steps = plan.steps or math.ceil((plan.epochs or 0) * len(self.batches))
         self.tokens_a_step = train.tokens / len(self.batches)
-        self.valid_batches = validation_batches(valid) if valid else []
+        # The checks on the way see a part of a long validation text, and the kept weights see more of it.
+        part, whole = (valid and valid.at_most(size * plan.valid_tokens) for size in (1, _FINAL_VALIDATION))
+        self.valid_batches = validation_batches(part) if part else []
+        self.final_batches = validation_batches(whole) if part and whole and whole.tokens > part.tokens else []
         counts = train.target.counts(net.config.vocabulary)
         self.rare, self.rare_source = _stand_ins(counts, plan.learns_unknown[-1]), None
         if train.source:
@@ -147,7 +151,9 @@ class Trainer:
                 meter.update(record.done, record.loss, record.tokens)
                 if int(record.done * checks) > checks_passed:
                     meter.say(record.done, describe_point(self.check(now - began)))
-                    check_seconds = time.monotonic() - now
+                    check_seconds = (time.monotonic() - now) * (
+                        1 + len(self.final_batches) / max(1, len(self.valid_batches))
+                    )
                 if record.done >= 1:
                     break
                 stopping = bool(stop)
@@ -158,6 +164,13 @@ class Trainer:
                 last = time.monotonic()
         if record.best and record.best["step"] != record.steps:
             log.info(f"Kept the weights of step {record.best['step']:,}, the best on validation.")
+        if record.best and self.final_batches and record.done >= 1:
+            self.optimiser.weights.copy_(self.best_weights)
+            with self._autocast():
+                record.best = record.best | validate(self.net, self.final_batches, self.plan.by_exact_match)
+            log.info(
+                f"Those checks saw a part of the text. On {record.best['valid_tokens']:,} tokens{describe_point(record.best)}."
+            )
 
     def best_net(self) -> Net:
         """A copy of the net on the CPU, with the best weights so far, or the last if none were validated."""

@@ -18,13 +18,12 @@ from nextword.training.samples import Samples
 
 _WIDTHS = (64, 96, 128, 160, 192, 256, 320, 384, 448, 512, 640, 768, 1024)
 _COLUMNS = 1024
-_MOST_PARAMETERS = 500_000_000
+_SMALL_VOCABULARY = 500  # Under this, tokens are about as small as characters.
 
 
 @dataclass(frozen=True)
 class Task:
     tokens: int  # That the net learns to predict.
-    lines: int
     tokenisers: list[Tokeniser]  # The source's, if any, then the target's.
     stream: bool
     short_strings: bool
@@ -33,7 +32,7 @@ class Task:
     @classmethod
     def of(cls, train: Samples, tokenisers: list[Tokeniser], profiles: list[Profile], operations: float | None) -> Self:
         short = len(profiles) == 2 and (profiles[1].short_strings or profiles[1].spaced_symbols)
-        return cls(train.tokens, len(train), tokenisers, train.stream, short, operations)
+        return cls(train.tokens, tokenisers, train.stream, short, operations)
 
     @property
     def translates(self) -> bool:
@@ -48,7 +47,7 @@ class Plan:
     rate: float
     muon_rate: float  # For the hidden matrices; with 0, AdamW takes them too.
     smoothing: float
-    steps: int | None  # With neither of these two, only the clock ends the run.
+    steps: int | None  # One of these two is set. The clock may end the run sooner.
     epochs: float | None
     checks: int  # Validations.
     valid_tokens: int
@@ -66,13 +65,15 @@ class Habits:
     layers: int = 1
     widening: int = 1  # H / E.
     tokens_a_weight: float = 4.0
+    widest: float = 0.75  # The greatest width, over the square root of the training tokens.
     dropout: float = 1.0  # Relative to the LSTM's.
 
 
-_HABITS = {
-    "window": Habits(rate=0.003, widening=2),
-    "rnn": Habits(rate=0.002, translator_rate=0.002),
+_HABITS = {  # Without gates that see the state, a wide net soon learns the text by heart.
+    "window": Habits(rate=0.003, widening=2, tokens_a_weight=8, widest=0.21),
+    "rnn": Habits(rate=0.0022, translator_rate=0.002, widest=0.35),
     "gru": Habits(rate=0.004, translator_rate=0.003),
+    "mingru": Habits(rate=0.003, layers=2, tokens_a_weight=8, widest=0.3, dropout=1.3),
     "transformer": Habits(
         rate=0.005, translator_rate=0.0043, muon=0.67, layers=2, widening=3, tokens_a_weight=5, dropout=0.8
     ),
@@ -84,42 +85,38 @@ def make_plan(task: Task, options: TrainOptions, parent: NetConfig | None = None
     habits, size = _HABITS.get(options.arch, Habits()), len(task.tokenisers[-1])
     batch = options.batch_tokens or min(1280, max(256, 128 * round(task.tokens / 8_000)))
     columns = _COLUMNS if size > 1.5 * _COLUMNS and not options.textbook else 0
-    steps = options.steps
-    if not (steps or options.epochs):  # The default, and the most that a budget of time is spent on.
-        useful = 150 * task.tokens if options.minutes else max(min(25 * task.tokens, 4e6), min(task.tokens, 20e6))
-        steps = max(1_000 if options.minutes else 200, round(useful / batch))
+    steps = options.steps or (None if options.epochs else _useful_steps(task, batch, timed=bool(options.minutes)))
     most = steps * min(batch, task.tokens) if steps else (options.epochs or 0) * task.tokens
+    squares = _inner_weights(_shape(task, replace(options, embedding=None, hidden=None, heads=1), habits, 16)) / 16**2
 
-    def shown(weights: float) -> float:
-        return min(most, task.operations / (6 * weights)) if task.operations else most
-
-    small = _shape(task, replace(options, embedding=None, hidden=None, heads=1), habits, 16)
-    squares = _inner_weights(small) / 16**2
-
-    def weights(width: float) -> float:
+    def weights(width: int) -> float:
+        """That a token passes through."""
         return squares * width**2 + (columns or size) * width
 
-    wanted = habits.tokens_a_weight * (3 if size < 500 else 1)  # A character teaches less than a word.
-    widths = [width for width in _WIDTHS if width <= max(64, 0.75 * task.tokens**0.5)]
-    width = min(widths, key=lambda width: abs(math.log(max(shown(weights(width)), 1) / weights(width) / wanted)))
-    config = _shape(task, options, habits, width)
+    def shown(width: int) -> float:
+        """Tokens in the whole run."""
+        return max(1, min(most, task.operations / (6 * weights(width))) if task.operations else most)
+
+    wanted = habits.tokens_a_weight * (3 if size < _SMALL_VOCABULARY else 1)  # A character teaches less than a word.
+    widths = [width for width in _WIDTHS if width <= max(64, habits.widest * task.tokens**0.5)]
+    config = _shape(
+        task, options, habits, min(widths, key=lambda each: abs(math.log(shown(each) / weights(each) / wanted)))
+    )
     if parent:
         config = replace(parent, vocabulary=size, source_vocabulary=config.source_vocabulary)
     width = config.embedding
-    if squares * max(width, config.hidden / habits.widening) ** 2 + size * width > _MOST_PARAMETERS:
-        raise NextwordError(f"That net is over the limit of {_MOST_PARAMETERS:,} parameters.")
-    tokens = shown(weights(width))
-    overuse = math.log(max(tokens / task.tokens, 1))
-    usual_dropout = min(0.3 if width <= 256 else 0.45, 0.03 * overuse**2 if task.translates else 0.09 * overuse)
-    dropout = habits.dropout * usual_dropout if options.dropout is None else options.dropout
-    if options.dropout is None and not options.textbook and not task.translates:
-        config = replace(config, weight_dropout=round(dropout, 2))
-    usual = habits.translator_rate if task.translates else habits.rate
-    rate = options.learning_rate or round(usual * min(1.4, (256 / width) ** 0.5) / (2 if parent else 1), 5)
+    if squares * max(width, config.hidden / habits.widening) ** 2 + size * width > limits.PARAMETERS:
+        raise NextwordError(f"That net is over the limit of {limits.PARAMETERS:,} parameters.")
+
+    overuse = math.log(max(shown(width) / task.tokens, 1))
+    usual_rate = (habits.translator_rate if task.translates else habits.rate) * min(1.4, (256 / width) ** 0.5)
+    rate = options.learning_rate or round(usual_rate / (2 if parent else 1), 5)
     checks = 20 if task.short_strings else 10 if overuse > 2 else 5
-    return replace(config, dropout=round(dropout, 2)), Plan(
+    # Where the clock counts, validation takes a thirtieth of the work at most.
+    affordable = shown(width) * 3 * weights(width) / (weights(width) + size * width) / checks / 30
+    return _with_dropout(config, task, options, habits, overuse), Plan(
         batch_tokens=batch,
-        length=32 if task.stream and size > 500 else 64 if task.stream else 256,
+        length=256 if not task.stream else 64 if size < _SMALL_VOCABULARY else 32,
         columns=columns,
         rate=rate,
         muon_rate=round(habits.muon * rate, 5),
@@ -127,13 +124,26 @@ def make_plan(task: Task, options: TrainOptions, parent: NetConfig | None = None
         steps=steps,
         epochs=options.epochs,
         checks=checks,
-        # Validation takes a thirtieth of the work at most, where the clock counts.
-        valid_tokens=max(2_000, round(tokens * 3 * weights(width) / (weights(width) + size * width) / checks / 30))
-        if options.minutes
-        else 200_000,
+        valid_tokens=max(2_000, round(affordable)) if options.minutes else 200_000,
         by_exact_match=task.short_strings,
         learns_unknown=tuple(each.kind != "subword" for each in task.tokenisers),
     )
+
+
+def _useful_steps(task: Task, batch: int, timed: bool) -> int:
+    """The default budget; or, if `timed`, the most steps that are worth spending time on."""
+    if timed:
+        return max(1_000, round(150 * task.tokens / batch))
+    return max(200, round(max(min(25 * task.tokens, 4e6), min(task.tokens, 20e6)) / batch))
+
+
+def _with_dropout(config: NetConfig, task: Task, options: TrainOptions, habits: Habits, overuse: float) -> NetConfig:
+    """`overuse` is the logarithm of the passes over the data."""
+    if options.dropout is not None:
+        return replace(config, dropout=options.dropout, weight_dropout=0.0)
+    usual = min(0.3 if config.embedding <= 256 else 0.45, 0.03 * overuse**2 if task.translates else 0.09 * overuse)
+    rate = round(habits.dropout * usual, 2)
+    return replace(config, dropout=rate, weight_dropout=0.0 if config.textbook or task.translates else rate)
 
 
 def _shape(task: Task, options: TrainOptions, habits: Habits, width: int) -> NetConfig:
@@ -147,7 +157,7 @@ def _shape(task: Task, options: TrainOptions, habits: Habits, width: int) -> Net
     embedding = options.embedding or -(-width // multiple) * multiple
     layers = options.layers or habits.layers
     if arch == "window":
-        context = (options.order or (5 if len(tokenisers[-1]) > 500 else 11)) - 1
+        context = (options.order or (5 if len(tokenisers[-1]) >= _SMALL_VOCABULARY else 11)) - 1
         if options.textbook and layers > 1:
             raise NextwordError("The textbook window model has one hidden layer, so it takes no --layers.")
     else:

@@ -132,7 +132,7 @@ def _trainer(
     if job.parent:
         known = job.parent.settings["net"]["vocabulary"]
         _inherit(net, safetensors.torch.load(bytes(job.parent.files[WEIGHTS_FILE])))
-    trainer = Trainer(net.to(device), plan, train, valid and valid.at_most(plan.valid_tokens), job.options.seed, known)
+    trainer = Trainer(net.to(device), plan, train, valid, job.options.seed, known)
     if job.checkpoint:
         trainer.restore(
             job.checkpoint.settings["checkpoint"], safetensors.torch.load(bytes(job.checkpoint.files[_TRAINER_FILE]))

@@ -78,8 +78,8 @@ class Samples:
         if self.tokens <= tokens:
             return self
         rows = np.random.default_rng(0).permutation(len(self))
-        if self.stream:  # Long runs, so that the state is as warm as it will be in use.
-            rows = np.argsort(rows[np.arange(len(self)) // 8], kind="stable")
+        if self.stream:  # Pairs of stretches, so that the state is mostly as it will be in use.
+            rows = np.argsort(rows[np.arange(len(self)) // 2], kind="stable")
         return self.take(np.sort(rows[: 1 + np.searchsorted(np.cumsum(self.target.lengths[rows]), tokens)]))
 
 

@@ -69,4 +69,4 @@ def describe_point(point: dict[str, Any]) -> str:
     if "valid_loss" not in point:
         return ""
     exact = f", exact match {point['valid_exact_match']:.1f}" if "valid_exact_match" in point else ""
-    return f"; validation perplexity {math.exp(min(point['valid_loss'], 700)):,.2f}{exact}"
+    return f", validation perplexity {math.exp(min(point['valid_loss'], 700)):,.2f}{exact}"
