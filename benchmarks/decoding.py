@@ -1,4 +1,7 @@
-"""Decoding beside CTranslate2 and a plain PyTorch loop. Run main_jobs.py and families.py first, in the same work folder."""
+"""Decoding beside CTranslate2 and a plain PyTorch loop.
+
+Run main_jobs.py and families.py first, in the same work folder.
+"""
 
 import json
 from pathlib import Path

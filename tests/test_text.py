@@ -126,6 +126,7 @@ def test_tables(name, content, options, write):
         ("t.csv", "a;b\nc;d\n", "--delimiter"),
         ("t.csv", "a, b;c\nd, e;f\n", "--delimiter"),
         ("t.csv", "a,b\nc,d,e\n", "line 2, has 3 columns"),
+        ("t.tsv", "a\tb\nc\td\te\n", "line 2, has 3 columns.*--columns"),
         ("t.csv", 'a,b\n"c,d\n', "not valid CSV"),
     ],
 )

@@ -37,7 +37,7 @@ def train(
     valid: c.Valid = None,
     valid_source: c.ValidSource = None,
     valid_target: c.ValidTarget = None,
-    columns: c.Columns = "1,2",
+    columns: c.Columns = None,
     header: c.Header = None,
     delimiter: c.Delimiter = None,
     skip_rows: c.SkipRows = 0,

@@ -38,7 +38,7 @@ PairsFile = Annotated[Path | None, input_option("A table of pairs: TSV, or CSV i
 Valid = Annotated[Path | None, input_option("Validation text, or table. Default: a held-out part.")]
 ValidSource = Annotated[Path | None, input_option("Validation sources.")]
 ValidTarget = Annotated[Path | None, input_option("Their translations.")]
-Columns = Annotated[str, input_option("The table's source and target columns; 1+3,2 joins two.")]
+Columns = Annotated[str | None, input_option("The table's source and target columns. Default: 1,2. 1+3,2 joins two.")]
 Header = Annotated[bool | None, input_option("Whether the table's first row names its columns.")]
 Delimiter = Annotated[str | None, input_option("The character between the table's columns.")]
 SkipRows = Annotated[int, typer.Option(min=0, help="Lines above the table, such as a title.", rich_help_panel="Input")]
@@ -94,7 +94,7 @@ class Reader:
     """Turns the input arguments into what the Python API reads: a list of files, or pairs."""
 
     encoding: str
-    columns: str = "1,2"
+    columns: str | None = None
     header: bool | None = None
     delimiter: str | None = None
     skip_rows: int = 0

@@ -32,7 +32,7 @@ def compare(
     ] = None,
     test_source: Annotated[Path | None, c.input_option("Sources to measure on.")] = None,
     test_target: c.ValidTarget = None,
-    columns: c.Columns = "1,2",
+    columns: c.Columns = None,
     header: c.Header = None,
     delimiter: c.Delimiter = None,
     skip_rows: c.SkipRows = 0,

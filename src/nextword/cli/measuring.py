@@ -78,7 +78,7 @@ def evaluate(
         typer.Option(help="References, line for line. Can be repeated.", rich_help_panel="Input"),
     ] = None,
     pairs: c.PairsFile = None,
-    columns: c.Columns = "1,2",
+    columns: c.Columns = None,
     header: c.Header = None,
     delimiter: c.Delimiter = None,
     skip_rows: c.SkipRows = 0,

@@ -58,7 +58,7 @@ class Table:
     """A TSV file, or CSV if its name ends in `.csv`. `columns="1+3,2"` joins two columns as the source."""
 
     path: str | os.PathLike[str]
-    columns: str = "1,2"
+    columns: str | None = None  # None is the first two, and refuses a row wider than the first.
     header: bool | None = None  # None refuses a first row that looks like a header.
     delimiter: str | None = None
     encoding: str = "utf-8"
@@ -69,9 +69,10 @@ class Table:
         return str(TextFile(self.path))
 
     def __iter__(self) -> Iterator[tuple[str, ...]]:
-        if not re.fullmatch(r"[1-9]\d*(\+[1-9]\d*)*,[1-9]\d*(\+[1-9]\d*)*", self.columns.replace(" ", "")):
+        columns = self.columns or "1,2"
+        if not re.fullmatch(r"[1-9]\d*(\+[1-9]\d*)*,[1-9]\d*(\+[1-9]\d*)*", columns.replace(" ", "")):
             raise NextwordError(f"--columns takes numbers from 1, as in 1,2 or 1+3,2, not {self.columns!r}.")
-        sides = [[int(number) - 1 for number in side.split("+")] for side in self.columns.split(",")]
+        sides = [[int(number) - 1 for number in side.split("+")] for side in columns.split(",")]
         needed = max(map(max, sides)) + 1
         width, rows = 0, self._rows()
         head = list(itertools.islice(rows, 50 if self.header is None else 0))
@@ -84,10 +85,11 @@ class Table:
                 self._check_first_row(number, cells, sides, needed, [each for at, each in head if at > number])
                 if self.header:
                     continue
-            if self._is_csv and any(cells[width:]):
+            if not self.columns and any(cells[width:]):
                 raise NextwordError(
                     f"{self}, line {number:,}, has {len(cells)} columns where the first row has {width}. "
-                    "Quote the fields that hold the delimiter, or name another with --delimiter."
+                    "If a field holds the delimiter, mend it or give --delimiter. "
+                    "To ignore the rest, give --columns 1,2."
                 )
             cells += [""] * (needed - len(cells))
             yield tuple(" ".join(cells[column] for column in side) for side in sides)
@@ -122,7 +124,7 @@ class Table:
         if len(cells) < needed or (sum(map(bool, cells)) == 1 and self.header is not False):
             raise NextwordError(
                 f"{self}, line {number:,}, has text in {plural(sum(map(bool, cells)), 'column')}, but "
-                f"--columns {self.columns} needs {needed}. If it is a title, give --skip-rows {number}. If "
+                f"{needed} are needed. If it is a title, give --skip-rows {number}. If "
                 "the columns are split by another character, name it, as in --delimiter ';'."
             )
         if self._is_csv and not self.delimiter and any(re.search(r";\S", cell) for cell in cells):

@@ -169,7 +169,8 @@ class Trainer:
             with self._autocast():
                 record.best = record.best | validate(self.net, self.final_batches, self.plan.by_exact_match)
             log.info(
-                f"Those checks saw a part of the text. On {record.best['valid_tokens']:,} tokens{describe_point(record.best)}."
+                "Those checks saw a part of the text. "
+                f"On {record.best['valid_tokens']:,} tokens{describe_point(record.best)}."
             )
 
     def best_net(self) -> Net:
