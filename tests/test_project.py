@@ -14,7 +14,7 @@ LAYERS = ["cli", "demo", "api", "evaluation", "training", "runtime", "nets", "ng
 
 
 def layer(name):
-    base = name in ("errors", "limits", "options", "parallel")
+    base = name in ("errors", "folder", "limits", "options", "parallel")
     return LAYERS.index(name if name in LAYERS else "base" if base else "cli" if name == "__main__" else "api")
 
 

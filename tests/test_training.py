@@ -155,7 +155,9 @@ def test_a_budget_of_time_ends_the_run_by_the_clock(monkeypatch):
             return cls.now
 
     monkeypatch.setattr(loop, "time", Clock)
-    assert 40 < nextword.train_language_model(sentences(99), minutes=1, **TINY).info()["training"]["steps"] < 65
+    assert (
+        20 < nextword.train_language_model(sentences(99), minutes=1, **TINY).info()["training"]["steps"] < 35
+    )  # Each reads the clock twice.
 
 
 def test_a_loss_that_is_not_a_number_is_dropped_or_ends_the_run(monkeypatch):
