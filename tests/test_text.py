@@ -80,6 +80,17 @@ def test_unreadable_text_names_the_cause(arch, name, content, message, write):
         nextword.train_language_model(write(name, content), arch=arch)
 
 
+def test_blocks_do_not_depend_on_how_the_text_was_read(write):
+    lines = sentences(30_000)
+    with Corpus.of_lines(lines, False) as listed, Corpus.of_lines(write("t", "\r\n".join(lines)), False) as read:
+        blocks = list(read.blocks())
+        assert (
+            blocks == list(listed.blocks())
+            and len(blocks) > 2
+            and [line for (block,) in blocks for line in block] == lines
+        )
+
+
 def test_one_string_is_never_a_list_of_letters():
     with pytest.raises(NextwordError, match="a path, or a list of lines"):
         nextword.train_language_model("hi there")

@@ -5,6 +5,7 @@ import json
 import os
 import time
 from collections.abc import Iterator, Mapping, Sequence
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -91,6 +92,8 @@ def compare(
     shared: dict[str, Any] = {}
     if not translates and not options.keys() & {"tokens", "vocab", "tokens_from"} and "tokens" not in vary:
         shared["tokens"] = Profile.of(train[:: 1 + len(train) // 5_000]).kind(counted=set(archs) <= set(COUNT_ARCHS))
+    if set(archs) - set(COUNT_ARCHS):
+        import_module("nextword.training.run")  # Or the first net would pay for it out of its budget.
     widths: dict[str, dict[str, Any]] = {}
     for name, own in sorted(runs.items(), key=lambda run: run[1]["arch"] in COUNT_ARCHS):
         log.info(f"\nTraining {name}")

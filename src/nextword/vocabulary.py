@@ -14,6 +14,7 @@ from nextword.text.tokens import RESERVED, Tokeniser
 from nextword.text.words import Words
 
 _SUBWORD_SAMPLE_BYTES = 12_000_000
+_PROFILE_BYTES = 100_000
 _NEURAL_WORDS = 50_000
 
 
@@ -63,7 +64,9 @@ def subword_count(size: int, minutes: float | None) -> int:
 
 def build_vocabulary(corpus: Corpus, options: TrainOptions, given: list[Tokeniser] | None) -> Vocabulary:
     sides, counted = range(corpus.sides), options.arch in COUNT_ARCHS
-    profiles = [Profile.of(next(corpus.lines([side]))) for side in sides]
+    profiles = [
+        Profile.of([line for block in corpus.lines([side], _PROFILE_BYTES) for line in block]) for side in sides
+    ]
     if given:
         return Vocabulary(given, profiles)
     asked = [options.source_tokens, options.target_tokens][-corpus.sides :]

@@ -46,6 +46,7 @@ def _chart(comparison: Comparison, title: str, x: str, y: str, series: Series) -
     )
     for label in legend.get_texts():
         label.set_parse_math(False)
+    axes.locator_params(axis="x", nbins=5)
     axes.grid(alpha=0.25)
     axes.spines[["top", "right"]].set_visible(False)
     with warnings.catch_warnings(action="ignore", category=UserWarning):  # A name's glyphs may be missing.

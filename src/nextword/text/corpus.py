@@ -5,13 +5,18 @@ import random
 import tempfile
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from itertools import pairwise
 from typing import Self
+
+import numpy as np
 
 from nextword import limits
 from nextword.errors import NextwordError, plural
 from nextword.text.lines import SPACE, Text, batched, join_lines, name_of, read_chunks, split_lines
 from nextword.text.pairs import Pairs, pairs_name, read_pairs
 from nextword.text.tokens import trim
+
+_BLOCK_BYTES = 1 << 18
 
 
 class Corpus:
@@ -23,7 +28,7 @@ class Corpus:
         self.skipped: Counter[str] = Counter()
         self._file = tempfile.TemporaryFile()  # noqa: SIM115  (closed by __exit__)
         self._hash = hashlib.sha256()
-        self._spans: list[tuple[int, int]] = []
+        self._starts = [0]
 
     def __enter__(self) -> Self:
         return self
@@ -59,11 +64,14 @@ class Corpus:
     def _append(self, lines: list[str], read: int, reason: str) -> None:
         kept = len(lines) // self.sides
         self.skipped += Counter({reason: read - kept})
-        if kept:
-            self._hash.update(chunk := join_lines(lines, limits.STREAM_LINE_BYTES))
-            written = self._file.write(chunk)
-            self._spans.append((self.size, written))
-            self.count, self.size = self.count + kept, self.size + written
+        if not kept:
+            return
+        self._hash.update(chunk := join_lines(lines, limits.STREAM_LINE_BYTES))
+        # Blocks end where the text says, not where reads fell, so that equal text gives an equal model.
+        ends = self.size + 1 + np.flatnonzero(np.frombuffer(chunk, np.uint8) == 10)[self.sides - 1 :: self.sides]
+        while (at := np.searchsorted(ends, self._starts[-1] + _BLOCK_BYTES)) < len(ends):
+            self._starts.append(int(ends[at]))
+        self.count, self.size = self.count + kept, self.size + self._file.write(chunk)
 
     @property
     def digest(self) -> str:
@@ -71,16 +79,17 @@ class Corpus:
 
     def blocks(self, shuffled: bool = False) -> Iterator[list[list[str]]]:
         """Some lines of each side at a time. Shuffled, the first few are a fair sample of the whole."""
-        for start, size in random.Random(0).sample(self._spans, len(self._spans)) if shuffled else self._spans:
+        spans = [(start, stop) for start, stop in pairwise([*self._starts, self.size]) if start < stop]
+        for start, stop in random.Random(0).sample(spans, len(spans)) if shuffled else spans:
             self._file.seek(start)
-            lines = split_lines(self._file.read(size))
+            lines = split_lines(self._file.read(stop - start))
             yield [lines[side :: self.sides] for side in range(self.sides)]
 
     def lines(self, sides: Iterable[int], most_bytes: float = float("inf")) -> Iterator[list[str]]:
         """Blocks of the given sides' lines, drawn from all over the corpus, up to about `most_bytes`."""
         for block in self.blocks(shuffled=True):
             yield [line for side in sides for line in block[side]]
-            if (most_bytes := most_bytes - self.size / len(self._spans)) <= 0:
+            if (most_bytes := most_bytes - sum(len(line) for side in block for line in side)) <= 0:
                 return
 
     def account(self) -> str:
