@@ -47,7 +47,7 @@ def _reserve(size: int) -> None:
 
 def train_count_model(text: Text, valid: Text | None, encoding: str, options: TrainOptions, began: float) -> NgramModel:
     try:
-        model = _estimate(*_read(text, encoding, options), options)
+        model = _estimate(text, encoding, options)
     except MemoryError:
         raise NextwordError(_TOO_LARGE) from None
     if valid is not None:
@@ -98,7 +98,9 @@ def _without_blank_lines(ids: Ids) -> Ids:
     return np.delete(ids, blank) if len(blank) else ids
 
 
-def _estimate(text: Ids, tokeniser: Tokeniser, options: TrainOptions) -> NgramModel:
+def _estimate(source: Text, encoding: str, options: TrainOptions) -> NgramModel:
+    text, tokeniser = _read(source, encoding, options)
+    tokens = len(text) - 1
     if len(text) >= 2**32 - 1:
         raise NextwordError(f"The text is over the limit of {2**32 - 2:,} tokens for a count model.")
     size, threads, lines = len(tokeniser), options.cores, int(np.count_nonzero(text == END)) - 1
@@ -106,6 +108,7 @@ def _estimate(text: Ids, tokeniser: Tokeniser, options: TrainOptions) -> NgramMo
     order = 2 if options.arch == "bigram" else options.order or usual
     _reserve(4 * len(text))
     orders = count_orders(text, size, order, options.stream, threads, _reserve)
+    del text  # The counter frees it before the top order, which is the peak.
     about: dict[str, object]
     if options.arch == "bigram":
         k = (0.0 if options.textbook else 1.0) if options.smoothing is None else options.smoothing
@@ -120,7 +123,7 @@ def _estimate(text: Ids, tokeniser: Tokeniser, options: TrainOptions) -> NgramMo
             log.info(f"The counts cannot set the discounts of order {', '.join(fallen)}, so those are 0.5, 1 and 1.5.")
     trie = Trie.build(levels, threads)
     log.info(
-        f"Counted {plural(len(text) - 1, 'token')} in {plural(lines, 'line')}. "
+        f"Counted {plural(tokens, 'token')} in {plural(lines, 'line')}. "
         f"N-grams by order: {'; '.join(f'{count:,}' for count in trie.counts)}."
     )
     return NgramModel.of(
@@ -130,6 +133,6 @@ def _estimate(text: Ids, tokeniser: Tokeniser, options: TrainOptions) -> NgramMo
         about,
         arch=options.arch,
         stream=options.stream,
-        longest_line=max(100, math.ceil(8 * len(text) / lines)),
-        training={"steps": 0, "tokens": len(text) - 1, "workers": 1},
+        longest_line=max(100, math.ceil(8 * tokens / lines)),
+        training={"steps": 0, "tokens": tokens, "workers": 1},
     )

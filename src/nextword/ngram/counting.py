@@ -71,6 +71,7 @@ def count_orders(
         children = buckets if n == 1 else _link(words, starts, new_starts, stream, final)
         words, starts, first = new_words, new_starts, 0 if stream else int(buckets[END + 1])
         counts = Counts(words, suffixes, starts, np.diff(starts), children)
+    del text
     yield counts
 
 

@@ -37,8 +37,9 @@ def kneser_ney(
     """The trie's levels and each order's discounts. An n-gram with a raw count of `prune[n - 1]` or less goes."""
     levels, found = [], []
     contexts, kept_contexts, lower = new_level(1, top=False), None, np.array([1 / size], np.float32)
-    for n, counts in enumerate(orders, 1):
+    for counts in orders:  # Not enumerate, which would hold on to each order's counts while the next is made.
         found.append(discounts(counts.adjusted))
+        n = len(found)
         rows, chances = (
             new_level(len(counts.words), top=n == order),
             np.empty(len(counts.words) * (n < order), np.float32),
