@@ -1,4 +1,4 @@
-"""Every limit, tried at and past its value, and every command at ten times the input. About 4 minutes.
+"""The main limits, tried at and past their values, and every command at ten times the input. About 4 minutes.
 
 Each command runs under a cap of 8 GB of address space and 120 seconds of CPU time. The text is from `books`.
 """
