@@ -5,6 +5,7 @@ import platform
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache
 
 import torch
 
@@ -19,10 +20,18 @@ def find_device(name: str) -> torch.device:
     return torch.device("cuda" if name == "cuda" else "cpu")
 
 
+@cache
 def compute_dtype(device: torch.device) -> torch.dtype:
     """bfloat16 for the products where the CPU has it. The weights stay in float32."""
-    native = device.type == "cpu" and torch.cpu.get_capabilities().get("avx512_bf16")
-    return torch.bfloat16 if native else torch.float32
+    if device.type != "cpu" or not torch.cpu.get_capabilities().get("avx512_bf16"):
+        return torch.float32
+    x, weight = torch.zeros(1, 1, 8), torch.zeros(32, 8)
+    try:  # oneDNN may be set to use less than the CPU has, and then it has no LSTM in bfloat16.
+        with torch.autocast("cpu", torch.bfloat16):
+            torch.lstm(x, [x, x], [weight, weight], False, 1, 0.0, False, False, True)
+    except RuntimeError:
+        return torch.float32
+    return torch.bfloat16
 
 
 def product_rate(device: torch.device) -> float:
