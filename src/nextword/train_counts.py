@@ -22,7 +22,7 @@ from nextword.parallel import stream_threads
 from nextword.text.choice import Profile
 from nextword.text.corpus import Corpus
 from nextword.text.lines import Text, name_of, read_chunks, split_lines
-from nextword.text.tokens import END, Ids, Tokeniser
+from nextword.text.tokens import END, Ids, Tokeniser, blank_lines
 from nextword.text.words import Words
 from nextword.vocabulary import announce, build_vocabulary, given_tokenisers
 
@@ -93,8 +93,7 @@ def _within_memory(chunks: Iterable[bytes]) -> Iterator[bytes]:
 
 
 def _without_blank_lines(ids: Ids) -> Ids:
-    ends = np.flatnonzero(ids == END)
-    blank = ends[np.diff(ends, prepend=-1) == 1]
+    blank = blank_lines(ids)
     return np.delete(ids, blank) if len(blank) else ids
 
 

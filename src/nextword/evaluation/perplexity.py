@@ -9,7 +9,7 @@ import numpy as np
 
 from nextword.errors import NextwordError
 from nextword.text.lines import split_lines
-from nextword.text.tokens import END, UNKNOWN, Floats, Ids, nfc, trim
+from nextword.text.tokens import END, UNKNOWN, Floats, Ids, blank_lines, nfc, trim
 
 
 def finite(value: float | None) -> float | None:
@@ -43,7 +43,7 @@ def measure(parts: Iterable[tuple[bytes, Ids, Floats]], stream: bool, name: str)
     tokens = oov = size = lines = zeros = 0
     for chunk, ids, logprobs in parts:
         ends = np.flatnonzero(ids == END)
-        blank = ends[:0] if stream else ends[np.diff(ends, prepend=-1) == 1]
+        blank = ends[:0] if stream else blank_lines(ids)
         missing = np.flatnonzero(ids == UNKNOWN)
         logprobs[blank] = 0
         zeros += int(np.count_nonzero(logprobs == -math.inf))

@@ -36,6 +36,12 @@ def line_starts(ids: Ids) -> Ids:
     return np.concatenate([[0], np.flatnonzero(ids == END) + 1])
 
 
+def blank_lines(ids: Ids) -> Ids:
+    """Where the end symbols of the lines with no other token stand."""
+    ends = np.flatnonzero(ids == END)
+    return ends[np.diff(ends, prepend=-1) == 1]
+
+
 def split_ids(ids: Ids) -> list[Ids]:
     """Each line's ids, with its end symbol."""
     starts = line_starts(ids).tolist()
