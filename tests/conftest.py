@@ -1,7 +1,11 @@
 import os
 import random
+import socket
 import subprocess
 import sys
+import threading
+import time
+from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 
@@ -102,3 +106,32 @@ def write(tmp_path):
         return path
 
     return write
+
+
+@contextmanager
+def serving(models, **options):
+    """A server on a free port of 127.0.0.1, in a thread. Gives its address."""
+    import uvicorn
+
+    from nextword.options import ServeOptions
+    from nextword.web import create_app
+
+    server = uvicorn.Server(
+        uvicorn.Config(create_app(models, ServeOptions(**options)), log_config=None, lifespan="off")
+    )
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        (thread := threading.Thread(target=server.run, args=([listener],), daemon=True)).start()
+        try:
+            yield f"http://127.0.0.1:{listener.getsockname()[1]}"
+        finally:
+            server.should_exit = True
+            thread.join()
+
+
+def wait_until(condition, seconds=60):
+    deadline = time.monotonic() + seconds
+    while not (found := condition()):
+        assert time.monotonic() < deadline
+        time.sleep(0.01)
+    return found

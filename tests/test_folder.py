@@ -94,7 +94,7 @@ def link_out(path):
             lambda path: (path / "tokens.txt").write_bytes((path / "tokens.txt").read_bytes().swapcase()),
             "checksum",
         ),
-        (lambda path: edit(path, lambda manifest: manifest.update(nextword_format=2)), "Upgrade nextword"),
+        (lambda path: edit(path, lambda manifest: manifest.update(nextword_format=99)), "Upgrade nextword"),
         (lambda path: edit(path, lambda manifest: manifest.pop("tokens")), "lacks"),
         (lambda path: edit(path, lambda manifest: manifest.pop("stream")), "lacks"),
         (lambda path: edit(path, lambda manifest: manifest["net"].update(vocabulary=3)), "differ in size"),

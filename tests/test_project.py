@@ -10,11 +10,11 @@ from conftest import number_pairs, sentences
 
 ROOT = Path(__file__).parents[1]
 SOURCE = ROOT / "src" / "nextword"
-LAYERS = ["cli", "demo", "api", "evaluation", "training", "runtime", "nets", "ngram", "search", "text", "base"]
+LAYERS = "cli web demo api evaluation pictures training runtime nets ngram search text base".split()  # noqa: SIM905
 
 
 def layer(name):
-    base = name in ("errors", "folder", "limits", "options", "parallel")
+    base = name in ("errors", "folder", "limits", "options", "parallel", "team")
     return LAYERS.index(name if name in LAYERS else "base" if base else "cli" if name == "__main__" else "api")
 
 

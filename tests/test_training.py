@@ -18,7 +18,7 @@ from nextword import NextwordError
 from nextword.nets.base import drop
 from nextword.text.corpus import Corpus
 from nextword.text.words import Words
-from nextword.training import loop
+from nextword.training import loop, objective
 from nextword.training.batches import LineBatches, StreamBatches
 from nextword.training.loss import ColumnSampler, cross_entropy
 from nextword.training.optimiser import orthogonalise
@@ -161,16 +161,16 @@ def test_a_budget_of_time_ends_the_run_by_the_clock(monkeypatch):
 
 
 def test_a_loss_that_is_not_a_number_is_dropped_or_ends_the_run(monkeypatch):
-    real, calls = loop.cross_entropy, []
+    real, calls = objective.cross_entropy, []
 
     def poisoned(bad):
         return lambda *arguments: real(*arguments) * (math.nan if bad(calls.append(0) or len(calls)) else 1)
 
-    monkeypatch.setattr(loop, "cross_entropy", poisoned(lambda call: call == 5))
+    monkeypatch.setattr(objective, "cross_entropy", poisoned(lambda call: call == 5))
     assert math.isfinite(
         nextword.train_language_model(sentences(99), steps=9, stream=True, **TINY).score("the cat").logprob
     )
-    monkeypatch.setattr(loop, "cross_entropy", poisoned(lambda call: True))
+    monkeypatch.setattr(objective, "cross_entropy", poisoned(lambda call: True))
     with pytest.raises(NextwordError, match="--learning-rate"):
         nextword.train_language_model(sentences(99), steps=9, **TINY)
 

@@ -16,6 +16,18 @@ _MAY_CHANGE = {"threads", "device", "checkpoint_seconds"}
 _PATHS = {"vocab", "tokens_from", "from_model"}  # What these gave is in the checkpoint already.
 
 
+def options_to_resume(checkpoint: Saved, options: TrainOptions) -> TrainOptions:
+    """The stopped run's options. Any that are given again must agree with them."""
+    before = TrainOptions.of(checkpoint.settings["options"])
+    for name in sorted(set(options.given()) - _MAY_CHANGE - _PATHS):
+        if getattr(options, name) != getattr(before, name):
+            raise NextwordError(
+                f"Cannot resume: the stopped run had {flag(name)} {getattr(before, name)}, not "
+                f"{getattr(options, name)}. To start again, give --overwrite in place of --resume."
+            )
+    return replace(before, **{name: getattr(options, name) for name in _MAY_CHANGE & set(options.given())})
+
+
 @dataclass(frozen=True)
 class RunFolder:
     destination: Destination
@@ -24,18 +36,6 @@ class RunFolder:
     @property
     def _inner(self) -> Path:
         return self.destination.path / CHECKPOINT
-
-    def options_to_resume(self, options: TrainOptions) -> TrainOptions:
-        """The stopped run's options. Any that are given again must agree with them."""
-        assert self.checkpoint
-        before = TrainOptions.of(self.checkpoint.settings["options"])
-        for name in sorted(set(options.given()) - _MAY_CHANGE - _PATHS):
-            if getattr(options, name) != getattr(before, name):
-                raise NextwordError(
-                    f"Cannot resume: the stopped run had {flag(name)} {getattr(before, name)}, not "
-                    f"{getattr(options, name)}. To start again, give --overwrite in place of --resume."
-                )
-        return replace(before, **{name: getattr(options, name) for name in _MAY_CHANGE & set(options.given())})
 
     def check_data(self, digests: list[str]) -> None:
         if self.checkpoint and self.checkpoint.settings["data"] != digests:

@@ -19,7 +19,7 @@ from typing import Any
 from nextword.errors import NextwordError
 from nextword.parallel import map_threads
 
-FORMAT = 1
+FORMAT = 2
 MANIFEST = "model.json"
 CHECKPOINT = "nextword-checkpoint"
 _LOCK, _STAGING = ".nextword-lock", ".nextword-staging"

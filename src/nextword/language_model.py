@@ -1,9 +1,9 @@
 """A language model, with strings in and out."""
 
-import codecs
 import os
 from collections.abc import Iterable, Iterator
 from functools import cached_property
+from itertools import chain
 from typing import Any, overload
 
 import numpy as np
@@ -16,7 +16,7 @@ from nextword.folder import Saved
 from nextword.model import Model
 from nextword.options import LM_WEIGHT, DecodeOptions, Hardware, check_count
 from nextword.parallel import map_threads
-from nextword.results import Candidate, Score
+from nextword.results import Candidate, Candidates, Results, Score
 from nextword.scoring import Scored
 from nextword.search.beam import TraceStep
 from nextword.search.protocol import NOTHING
@@ -49,8 +49,12 @@ class LanguageModel(Model):
     def _reader(self) -> WordReader:
         return WordReader(self.predictor, self.tokeniser)
 
+    def encode_prompt(self, text: str) -> Ids:
+        """What `generate` reads before it writes: the start symbol, and the prompt's ids."""
+        return self._prompt(text, keep_space=not self.tokeniser.leading_space)
+
     def _prompt(self, text: str, keep_space: bool = False) -> Ids:
-        """The start symbol and the prompt's ids. Only running text remembers the lines before the last."""
+        """Only running text remembers the lines before the last."""
         *earlier, last = split_lines(join_lines([text], self.line_limit))
         if not self.stream:
             earlier, last = [], last.lstrip(SPACE)
@@ -59,19 +63,19 @@ class LanguageModel(Model):
         return np.concatenate([[END], self.tokeniser.encode(earlier, True) if earlier else NOTHING, ids])
 
     @overload
-    def predict(self, prompt: str = "", top: int = 10, partial: bool = False) -> list[Candidate]: ...
+    def predict(self, prompt: str = "", top: int = 10, partial: bool = False) -> Candidates: ...
     @overload
-    def predict(self, prompt: list[str], top: int = 10, partial: bool = False) -> list[list[Candidate]]: ...
+    def predict(self, prompt: list[str], top: int = 10, partial: bool = False) -> list[Candidates]: ...
     def predict(self, prompt: Any = "", top: int = 10, partial: bool = False) -> Any:
         """The likeliest next words. With `partial`, the likeliest words that the prompt's last one begins."""
         if not isinstance(prompt, str):
-            return [self.predict(each, top, partial) for each in prompt]
+            return Results(self.predict(each, top, partial) for each in prompt)
         check_count("top", top, limits.SAMPLES)
         typed = ""
         if partial and self.tokeniser.spaced and prompt[-1:] not in SPACE:
             typed = split_words(prompt)[-1]
             prompt = prompt.removesuffix(typed)
-        return [Candidate(*each) for each in self._reader.next_words(self._prompt(prompt), top, typed)]
+        return Candidates(Candidate(*each) for each in self._reader.next_words(self._prompt(prompt), top, typed))
 
     def _search(self, options: dict[str, Any], count: int = 1, trace: bool = False) -> Search:
         predictor = combined(self, options.pop("ensemble", ()))
@@ -102,10 +106,7 @@ class LanguageModel(Model):
             return [self.generate(each, n, lines, trace, **options) for each in prompt]
         count = check_count("n", 1 if n is None else n, limits.SAMPLES)
         scorer = combined(self, options.get("ensemble", ()))
-        search, ids = (
-            self._search(options, count, trace),
-            self._prompt(prompt, not self.tokeniser.leading_space),
-        )
+        search, ids = self._search(options, count, trace), self.encode_prompt(prompt)
         most, traces = [self._longest_line], list[list[TraceStep]]([[]]) if trace else None
         if lines != 1:
             written = [list(self._tokens(search, ids, lines, number)) for number in range(count)]
@@ -121,7 +122,7 @@ class LanguageModel(Model):
         texts = [self._continued(prompt, ids, without_end(tokens)) for tokens in written]
         outputs = outputs_of(self.tokeniser, scorer, texts, written, before=ids[1:].tolist(), stream=self.stream)
         outputs[0].trace = traces[0] if traces else None
-        return outputs[0] if n is None else outputs
+        return outputs[0] if n is None else Results(outputs)
 
     def _tokens(self, search: Search, prompt: Ids, lines: int, number: int) -> Iterator[int]:
         check_count("lines", lines, limits.SAMPLES)
@@ -139,21 +140,20 @@ class LanguageModel(Model):
                 yield END
             prompt = np.concatenate([prompt[-1024:], written])
 
+    def generate_tokens(self, prompt: Ids, lines: int = 1, number: int = 0, **options: Any) -> Iterator[int]:
+        """The ids that `generate` draws for its sample of this `number`, after those of `encode_prompt`."""
+        return self._tokens(self._search(options), prompt, lines, number)
+
     def generate_stream(self, prompt: str = "", lines: int = 1, **options: Any) -> Iterator[str]:
         """What `generate` would add to the prompt, a piece at a time, as it is drawn."""
-        tokeniser = self.tokeniser
-        ids = self._prompt(prompt, not tokeniser.leading_space)
-        decoder = codecs.getincrementaldecoder("utf-8")("replace")
-        held, starting = "", ids[-1] == END
-        for token in self._tokens(self._search(options), ids, lines, 0):
-            piece = tokeniser.pieces[token]
-            text = decoder.decode(piece.removeprefix(tokeniser.leading_space) if starting else piece)
-            starting = token == END
-            held = nfc(held + text)
+        ids = self.encode_prompt(prompt)
+        held, spell = "", self.tokeniser.speller(ids[-1])
+        for token in self.generate_tokens(ids, lines, **options):
+            held = nfc(held + spell(token))
             if len(held) > 1:  # The last character waits, as an accent may join it.
                 yield held[:-1]
                 held = held[-1]
-        if rest := (held + decoder.decode(b"", final=True)).removesuffix("\n"):
+        if rest := (held + spell(END))[:-1].removesuffix("\n"):
             yield rest
 
     def _encode(self, chunk: bytes) -> Ids:
@@ -196,7 +196,7 @@ class LanguageModel(Model):
             chunks = read_chunks(lines, self.line_limit)
         else:
             chunks = [join_lines(list(map(one_line, part)), self.line_limit) for part in batched(lines, 4096)]
-        return [score for scored in self.score_chunks(chunks, words, start, end) for score in scored.scores()]
+        return Results(chain.from_iterable(each.scores() for each in self.score_chunks(chunks, words, start, end)))
 
     def evaluate(self, text: Text, encoding: str = "utf-8") -> Perplexity:
         """Perplexity and bits per byte. Blank lines count only in running text."""

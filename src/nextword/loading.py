@@ -7,13 +7,12 @@ from typing import Any
 from nextword.errors import NextwordError, log
 from nextword.folder import CHECKPOINT, MANIFEST, Saved, damaged, read_folder
 from nextword.options import Hardware
+from nextword.settings import misstated
 
 
 def load(path: str | os.PathLike[str], verify: bool = False, encoding: str = "utf-8", **hardware: Any) -> Any:
     """A `LanguageModel` or a `Translator`. `verify` checks every byte; `threads` and `device` say where it runs."""
     path, chosen = Path(path), Hardware.of(hardware)
-    if chosen.device == "cuda":
-        raise NextwordError("A trained model runs on the CPU. --device cuda is for training.")
     if not path.exists():
         raise NextwordError(f"There is no model at {path}.")
     if not path.is_dir():
@@ -30,6 +29,8 @@ def load(path: str | os.PathLike[str], verify: bool = False, encoding: str = "ut
 
 
 def model_of(saved: Saved, hardware: Hardware) -> Any:
+    if entry := misstated(saved.settings):
+        raise NextwordError(f"The model is damaged: {MANIFEST} lacks or misstates the entry '{entry}'.")
     if saved.settings["task"] == "translator":
         from nextword.translator import Translator
 

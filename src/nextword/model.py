@@ -1,24 +1,25 @@
 """What language models and translators share: a saved form, a tokeniser, and a predictor to search with."""
 
-import json
 import os
 from collections.abc import Sequence
 from functools import cached_property
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from nextword import limits
 from nextword.errors import NextwordError
-from nextword.folder import FORMAT, Saved, claim
-from nextword.options import Hardware
-from nextword.search.protocol import Predictor
+from nextword.folder import FORMAT, Saved, claim, replacing
+from nextword.history import read_history
+from nextword.options import Hardware, check_count
+from nextword.search.protocol import Predictor, best_columns
 from nextword.text.choice import TOKENISERS
-from nextword.text.tokens import Floats, Tokeniser
+from nextword.text.lines import one_line
+from nextword.text.tokens import RESERVED, UNKNOWN, Floats, Tokeniser
 
 if TYPE_CHECKING:
     from nextword.runtime.predictor import NetPredictor
-
-HISTORY_FILE = "history.json"
 
 
 def pack_tokenisers(tokenisers: Sequence[Tokeniser]) -> tuple[dict[str, Any], dict[str, Any]]:
@@ -31,10 +32,6 @@ def pack_tokenisers(tokenisers: Sequence[Tokeniser]) -> tuple[dict[str, Any], di
             tokeniser.data,
         )
     return settings, files
-
-
-def pack_history(history: list[dict[str, Any]]) -> dict[str, bytes]:
-    return {HISTORY_FILE: json.dumps(history, indent=1).encode()}
 
 
 class Model:
@@ -54,7 +51,7 @@ class Model:
 
     def _unpack_tokeniser(self, key: str) -> Tokeniser:
         entry = self.settings[key]
-        return TOKENISERS[entry["kind"]](bytes(self.saved.files[entry["file"]]), entry["spaced"])
+        return TOKENISERS[entry["kind"]].read(bytes(self.saved.files[entry["file"]]), entry["spaced"])
 
     @property
     def tokenisers(self) -> list[Tokeniser]:
@@ -64,18 +61,27 @@ class Model:
     @cached_property
     def predictor(self) -> Predictor:
         """The model as the three operations on token ids: start, step and select."""
-        return self._net
+        if self.hardware.device in ("auto", "cpu"):
+            return self._net
+        from nextword.runtime.devices import find_device
+        from nextword.runtime.on_device import DevicePredictor
+
+        weights = bytes(self.saved.files["weights.safetensors"])
+        return DevicePredictor(weights, self.settings["net"], find_device(self.hardware.device))
 
     @cached_property
     def _net(self) -> "NetPredictor":
         from nextword.runtime.predictor import NetPredictor
         from nextword.runtime.sessions import Sessions
 
-        if "net" not in self.settings:
-            raise NextwordError(f"A {self.arch} model has no embeddings or hidden states.")
+        self._require_net()
         if self.settings["net"]["vocabulary"] != len(self.tokeniser):
             raise NextwordError("The model is damaged: its net and its tokeniser differ in size.")
         return NetPredictor(Sessions(self.saved.files), self.settings["net"], self.threads)
+
+    def _require_net(self) -> None:
+        if "net" not in self.settings:
+            raise NextwordError(f"This is for neural models. A {self.arch} model has no embeddings, states or graphs.")
 
     def save(self, folder: str | os.PathLike[str], overwrite: bool = False) -> None:
         """Writes the model folder, all or nothing. Other files in the folder are left alone."""
@@ -93,7 +99,7 @@ class Model:
     @property
     def history(self) -> list[dict[str, Any]]:
         """The learning curve: an entry for each validation."""
-        return list(json.loads(bytes(self.saved.files.get(HISTORY_FILE, b"[]"))))
+        return read_history(self.saved.files)
 
     @property
     def vocabulary(self) -> list[str]:
@@ -104,8 +110,49 @@ class Model:
         """A neural model's parameters, by name."""
         import safetensors.numpy
 
-        return safetensors.numpy.load(bytes(self._net.sessions.files["weights.safetensors"]))
+        self._require_net()
+        return safetensors.numpy.load(bytes(self.saved.files["weights.safetensors"]))
 
     def embeddings(self) -> Floats:
         """[V, E]: the vector e that each token of `vocabulary` enters the net as."""
         return self.weights()["embedding.weight"] * np.float32(self.settings["net"]["embedding_scale"])
+
+    @cached_property
+    def _directions(self) -> Floats:
+        vectors = self.embeddings()
+        return vectors / np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-12)
+
+    def neighbours(self, word: str, top: int = 10) -> list[tuple[str, float]]:
+        """The tokens whose embeddings are nearest, with their cosines. A word of several tokens is their mean."""
+        ids = self.tokeniser.encode([one_line(word)])[:-1]
+        if not len(ids) or UNKNOWN in ids:
+            raise NextwordError(f"{word!r} is not in the model's vocabulary.")
+        mean = self._directions[ids].mean(0)
+        cosines = self._directions @ (mean / max(np.linalg.norm(mean), 1e-12))
+        cosines[:RESERVED] = cosines[ids] = -np.inf
+        nearest = best_columns(cosines[None], check_count("top", top, limits.SAMPLES))[0].tolist()
+        return [(self.tokeniser.label(token), float(cosines[token])) for token in nearest if cosines[token] > -np.inf]
+
+    def plot_history(self, path: str | os.PathLike[str], overwrite: bool = False) -> None:
+        """Draws the learning curves in a .png, .svg or .pdf file."""
+        from nextword.pictures.charts import learning_curves
+
+        if (kind := Path(path).suffix[1:].lower()) not in ("png", "svg", "pdf"):
+            raise NextwordError(f"A picture's name ends in .png, .svg or .pdf, and {path} does not.")
+        if not self.history:
+            raise NextwordError(f"This {self.arch} model has no learning curve, as it was not trained in steps.")
+        with replacing(path, overwrite) as partial:
+            partial.write_bytes(learning_curves(self.history, kind))
+
+    def export_onnx(self, folder: str | os.PathLike[str], overwrite: bool = False) -> None:
+        """Writes the graphs, the tokenisers and a description of them, to use without nextword."""
+        from nextword.exporting import write_onnx
+
+        self._require_net()
+        write_onnx(self.saved, folder, overwrite)
+
+    def export_word2vec(self, path: str | os.PathLike[str], overwrite: bool = False) -> None:
+        """Writes `embeddings()` in word2vec's text format."""
+        from nextword.exporting import write_word2vec
+
+        write_word2vec(self.tokeniser, self.embeddings(), path, overwrite)

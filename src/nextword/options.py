@@ -1,6 +1,7 @@
 """Every option's name, default, range and help, written once for Python and the command line."""
 
 import difflib
+import ipaddress
 import os
 import re
 import typing
@@ -99,12 +100,14 @@ def check_count(name: str, value: Any, most: int) -> int:
 @dataclass(frozen=True)
 class Hardware(Options):
     threads: int | None = option(None, "CPU threads. Default: every core.", 1, limits.THREADS)
-    device: Literal["auto", "cpu", "cuda"] = option("auto", "Where to compute. Only training can use cuda.")
+    device: Literal["auto", "cpu", "cuda", "mps"] = option(
+        "auto", "Where a net computes. Default: training takes cuda if there is one; the rest, the CPU."
+    )
 
     @property
     def cores(self) -> int:
         usable = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-        return self.threads or usable or 1
+        return self.threads or max(1, (usable or 1) // int(os.environ.get("LOCAL_WORLD_SIZE", 1)))  # By torchrun.
 
 
 def _in(panel: str) -> Any:
@@ -124,6 +127,9 @@ class TrainOptions(Hardware):
     seed: int = option(0, "Seed of every random choice.", 0, 2**32 - 1)
 
     from_model: Path | None = option(None, "Fine-tune this neural model, with the text's new words added.")
+
+    source_language: str | None = option(None, "A translator's source language, such as de, for the server.")
+    target_language: str | None = option(None, "Its target language.")
 
     minutes: float | None = _budget(None, "Time for the whole run, saving included.", high=525_600, above=0)
     epochs: float | None = _budget(None, "Passes over the training text.", high=1_000_000, above=0)
@@ -163,6 +169,8 @@ class TrainOptions(Hardware):
         budgets = [flag(name) for name in ("minutes", "epochs", "steps") if getattr(self, name)]
         if len(budgets) > 1:
             raise NextwordError(f"Give one budget, not {' and '.join(budgets)}.")
+        if bool(self.source_language) != bool(self.target_language):
+            raise NextwordError("--source-language and --target-language go together.")
         if self.vocab and self.tokens_from:
             raise NextwordError("--vocab and --tokens-from both fix the vocabulary. Give one of them.")
         if self.vocab and self.tokens not in (None, "word"):
@@ -203,3 +211,25 @@ class DecodeOptions(Options):
             raise NextwordError("--min-length is more than --max-length.")
         if not all(phrase.strip() for phrase in (*self.require, *self.ban)):
             raise NextwordError("--require and --ban need a word, not a blank.")
+
+
+@dataclass(frozen=True)
+class ServeOptions(Hardware):
+    port: int = option(8000, "The port to listen on; 0 takes a free one.", 0, 65_535)
+    host: str = option("127.0.0.1", "The address to listen on. Any but loopback needs an API key.")
+    api_key: str | None = option(None, "The key that clients must send. Default: $NEXTWORD_API_KEY.")
+    allow_host: tuple[str, ...] = option((), "Another name that the server goes by. Can be repeated.")
+    allow_origin: tuple[str, ...] = option((), "A site whose pages may call it, as https://name. Can be repeated.")
+    queue: int = option(256, "Requests in hand at once. More get the status 503.", 1, 100_000)
+
+    @property
+    def is_local(self) -> bool:
+        try:
+            return ipaddress.ip_address(self.host).is_loopback
+        except ValueError:
+            return self.host == "localhost"
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not (self.is_local or self.api_key):
+            raise NextwordError(f"Other machines could reach --host {self.host}, so give --api-key too.")

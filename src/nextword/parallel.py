@@ -2,13 +2,22 @@
 
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 from contextlib import contextmanager
+from contextvars import ContextVar
 from queue import SimpleQueue
 from typing import TypeVar
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+
+abandoned: ContextVar[Callable[[], bool] | None] = ContextVar("abandoned", default=None)
+"""Tells whether nobody waits for this thread's work any longer. The server sets it."""
+
+
+def stop_if_abandoned() -> None:
+    if (is_abandoned := abandoned.get()) and is_abandoned():
+        raise CancelledError
 
 
 def map_threads(function: Callable[[Item], Result], items: Sequence[Item], threads: int) -> list[Result]:
@@ -52,7 +61,7 @@ def stream_threads(function: Callable[[Item], Result], items: Iterable[Item], th
 
 @contextmanager
 def _pool(threads: int) -> Iterator[ThreadPoolExecutor]:
-    pool = ThreadPoolExecutor(threads)
+    pool = ThreadPoolExecutor(threads, initializer=abandoned.set, initargs=(abandoned.get(),))
     try:
         yield pool
     finally:

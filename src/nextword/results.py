@@ -1,17 +1,39 @@
-"""What the models' methods return."""
+"""What the models' methods return. In a notebook each shows as its `picture`."""
 
 import math
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from nextword.evaluation.perplexity import finite, perplexity
+from nextword.pictures import standalone
+from nextword.pictures.tree import beam_tree
+from nextword.pictures.words import attention_map, bars, ranked, surprisals
 from nextword.search.beam import TraceStep
-from nextword.text.tokens import Floats, Tokeniser
+from nextword.text.tokens import END, Floats, Tokeniser, nfc
+
+Result = TypeVar("Result")
+_MOST_SHOWN = 20  # Results that a notebook draws.
 
 
 class Candidate(NamedTuple):
     word: str
     probability: float
+
+
+class Candidates(list[Candidate]):
+    def picture(self) -> str:
+        return bars(self)
+
+    def _repr_html_(self) -> str:
+        return standalone(self.picture())
+
+
+class Results(list[Result]):
+    def _repr_html_(self) -> str | None:
+        shown: list[Any] = self[:_MOST_SHOWN]
+        pictures = [each.picture() for each in shown]
+        more = f'<p class="nw-note">And {len(self) - len(shown):,} more.</p>' * (len(self) > len(shown))
+        return standalone("".join(pictures) + more) if any(pictures) else None
 
 
 class Surprisal(NamedTuple):
@@ -41,6 +63,12 @@ class Score(NamedTuple):
             return figures
         return figures | {"words": [{"word": word, "surprisal": finite(bits)} for word, bits in self.words]}
 
+    def picture(self) -> str:
+        return surprisals(self.words, self.perplexity) if self.words else ""
+
+    def _repr_html_(self) -> str | None:
+        return standalone(self.picture()) if self.words else None
+
 
 class Output:
     """A translation or a generated text. Its probabilities are the float32 model's, worked out on first use."""
@@ -66,6 +94,33 @@ class Output:
     def confidence(self) -> list[tuple[str, float]]:
         """Each token, with its probability."""
         return [(self._tokeniser.label(token), math.exp(each)) for token, each in zip(self.ids, self.token_logprobs)]
+
+    @property
+    def word_confidence(self) -> list[tuple[str, float]]:
+        """Each word, with the product of its tokens' probabilities. Without spaces, each run of whole characters."""
+        words: list[tuple[bytes, float]] = []
+        for token, logprob in zip(self.ids, self.token_logprobs.tolist()):
+            piece = self._tokeniser.pieces[token]
+            begins = piece[:1].isspace() if self._tokeniser.spaced else not 0x80 <= piece[0] < 0xC0
+            spelled, before = (b"", 0.0) if begins or not words else words.pop()
+            words.append((b"" if token == END else spelled + piece, before + logprob))
+        return [(nfc(word.decode(errors="replace").strip()), math.exp(total)) for word, total in words if word.strip()]
+
+    def pictures(self) -> dict[str, str]:
+        """The ranked outputs, and the attention map and the search tree if they were asked for."""
+        label = self._tokeniser.label
+        drawn = {"outputs": ranked([(each.word_confidence, each.logprob) for each in self.alternatives or [self]])}
+        if self.attention is not None and self.source_tokens:
+            drawn["attention"] = attention_map(self.source_tokens, list(map(label, self.ids)), self.attention)
+        if self.trace:
+            drawn["tree"] = beam_tree(self.trace, self.ids, label)
+        return drawn
+
+    def picture(self) -> str:
+        return "".join(self.pictures().values())
+
+    def _repr_html_(self) -> str:
+        return standalone(self.picture())
 
     def to_json(self, confidence: bool = False) -> dict[str, Any]:
         figures: dict[str, Any] = {"text": self.text, "logprob": finite(self.logprob)}

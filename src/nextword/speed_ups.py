@@ -17,7 +17,7 @@ from nextword.training.shortlist import build_shortlist
 from nextword.translator import Translator
 
 MOST_BLEU_LOST, MOST_EXACT_MATCH_LOST = 0.3, 0.5
-_SHORTLISTS = ((768, 2), (1024, 3), (2048, 4))  # Common tokens, and own tokens for each source token.
+_SHORTLISTS = ((768, 2), (1536, 3), (3072, 4))  # Common tokens, and own tokens for each source token.
 _LEAST_LINES, _MOST_LINES = 100, 1_000
 
 

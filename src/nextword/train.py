@@ -6,10 +6,11 @@ from contextlib import ExitStack
 from dataclasses import fields
 from typing import Any
 
-from nextword.checkpoints import run_folder
+from nextword.checkpoints import options_to_resume, run_folder
 from nextword.errors import NextwordError
 from nextword.language_model import LanguageModel
 from nextword.options import COUNT_ARCHS, TRANSLATOR_ARCHS, TrainOptions, flag
+from nextword.team import joined_team
 from nextword.text.corpus import Corpus
 from nextword.text.lines import Text, in_encoding
 from nextword.text.pairs import Pairs, Table
@@ -64,9 +65,12 @@ def _train(
 ) -> Any:
     began, options = time.monotonic(), checked_options(given, translator)
     with ExitStack() as stack:
-        folder = stack.enter_context(run_folder(output, overwrite, resume))
-        if folder and folder.checkpoint:
-            options = folder.options_to_resume(options)
+        team = stack.enter_context(joined_team(options.device))
+        if team.size > 1 and options.arch in COUNT_ARCHS:
+            raise NextwordError("A count model is estimated by one process, so run it without torchrun.")
+        folder = stack.enter_context(run_folder(output, overwrite, resume)) if team.leads else None
+        if checkpoint := team.share(folder.checkpoint if folder else None):
+            options = options_to_resume(checkpoint, options)
         parent, options = parent_of(options, translator)
         if options.arch in COUNT_ARCHS:
             from nextword.train_counts import train_count_model
@@ -77,7 +81,7 @@ def _train(
                 stack.enter_context(Corpus.of_pairs(each) if translator else Corpus.of_lines(each, options.stream))
                 for each in data
             ]
-            model = train_neural_model(corpora, encoding, options, began, parent, folder)
+            model = train_neural_model(corpora, encoding, options, began, parent, checkpoint, folder, team)
         if folder:
             folder.finish(model.saved)
     return model
@@ -100,6 +104,8 @@ def unused_options(arch: str, translator: bool) -> set[str]:
         "encoder_layers": translator,
         "source_tokens": translator,
         "target_tokens": translator,
+        "source_language": translator,
+        "target_language": translator,
     }
     return (unused - {"textbook"}) | {name for name, used in applies.items() if not used}
 

@@ -7,9 +7,11 @@ from typing import Any
 from nextword.checkpoints import RunFolder
 from nextword.errors import NextwordError, log
 from nextword.folder import Saved
+from nextword.history import pack_history
 from nextword.loading import load, model_of
-from nextword.model import Model, pack_history, pack_tokenisers
+from nextword.model import Model, pack_tokenisers
 from nextword.options import Hardware, TrainOptions, flag
+from nextword.team import Team
 from nextword.text.corpus import Corpus
 from nextword.translator import Translator
 from nextword.vocabulary import announce, build_vocabulary, extended, given_tokenisers
@@ -31,6 +33,8 @@ def parent_of(options: TrainOptions, translator: bool) -> tuple[Model | None, Tr
         if name in _INHERITED and getattr(options, name) != settled.get(name):
             raise NextwordError(f"{flag(name)} cannot change the model that --from names.")
     stream = options.stream or getattr(parent, "stream", False)
+    if not options.source_language and (languages := parent.settings.get("languages")):
+        options = replace(options, source_language=languages[0], target_language=languages[1])
     return parent, replace(options, arch=parent.arch, textbook=settled["textbook"], stream=stream)
 
 
@@ -40,11 +44,14 @@ def train_neural_model(
     options: TrainOptions,
     began: float,
     parent: Model | None,
+    checkpoint: Saved | None,
     folder: RunFolder | None,
+    team: Team,
 ) -> Any:
-    """`corpora` has the training text, then the validation text if there is one."""
-    corpus, hardware, digests = corpora[0], Hardware(options.threads, options.device), [each.digest for each in corpora]
-    checkpoint = folder.checkpoint if folder else None
+    """`corpora` has the training text, then the validation text if there is one. Only the leader has a `folder`."""
+    corpus, hardware, digests = corpora[0], Hardware(options.threads), [each.digest for each in corpora]
+    if any(each != digests for each in team.gather(digests)):
+        raise NextwordError("The workers have different data. Give each the whole of it: they share it out themselves.")
     if folder:
         folder.check_data(digests)
     if checkpoint:
@@ -56,14 +63,16 @@ def train_neural_model(
             else given_tokenisers(options, corpus.sides, encoding)
         )
     log.info(corpus.account())
-    vocabulary = build_vocabulary(corpus, options, given)
+    vocabulary: Any = team.share(build_vocabulary(corpus, options, given) if team.leads else None)
     announce(vocabulary.tokenisers)
 
     from nextword.training.run import SAVING_SECONDS, Job, Run, train_net  # PyTorch comes in after the checks.
 
     def packed(run: Run) -> Saved:
         settings, files = pack_tokenisers(vocabulary.tokenisers)
-        kind = {"task": "translator" if corpus.sides == 2 else "language model", "arch": options.arch}
+        kind: dict[str, Any] = {"task": "translator" if corpus.sides == 2 else "language model", "arch": options.arch}
+        if options.source_language:
+            kind["languages"] = [options.source_language, options.target_language]
         return Saved(kind | settings | run.settings, files | run.files | pack_history(run.history))
 
     job = Job(
@@ -74,12 +83,14 @@ def train_neural_model(
         began,
         parent.saved if parent else None,
         checkpoint,
+        team,
     )
     run = train_net(job, (lambda run: folder.save_checkpoint(packed(run), options, digests)) if folder else None)
-    model, training = model_of(packed(run), hardware), run.settings["training"]
-    if isinstance(model, Translator) and not training["interrupted"]:
+    model = model_of(packed(run), hardware)
+    if team.leads and isinstance(model, Translator) and not run.settings["training"]["interrupted"]:
         from nextword.speed_ups import with_speed_ups
 
         model = with_speed_ups(model, run, began + job.seconds - SAVING_SECONDS)
-    training["seconds"] = round(job.seconds_before + time.monotonic() - began, 2)
-    return model
+    training = model.settings["training"] | {"seconds": round(job.seconds_before + time.monotonic() - began, 2)}
+    saved = team.share(Saved(model.settings | {"training": training}, model.saved.files))
+    return model_of(saved, Hardware(options.threads, options.device))

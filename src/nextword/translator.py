@@ -17,7 +17,7 @@ from nextword.folder import Saved
 from nextword.model import Model
 from nextword.options import LM_WEIGHT, DecodeOptions, Hardware, check_count
 from nextword.parallel import map_threads
-from nextword.results import Output
+from nextword.results import Output, Results
 from nextword.scoring import Scored
 from nextword.search.beam import TraceStep
 from nextword.search.phrases import holds
@@ -48,7 +48,7 @@ class Translator(Model):
     @cached_property
     def _fast(self) -> Predictor:
         """The predictor with the speed-ups that training found harmless."""
-        if "step-fast.onnx" not in self.saved.files:
+        if "step-fast.onnx" not in self.saved.files or self.predictor is not self._net:
             return self.predictor
         from nextword.runtime.predictor import NetPredictor
 
@@ -130,7 +130,7 @@ class Translator(Model):
         flat = [tokens for outputs in written for tokens in outputs]
         texts = [self.tokeniser.decode(without_end(tokens)) for tokens in flat]
         owners = [source for source, outputs in zip(encoded, written) for _ in outputs]
-        every, results = iter(outputs_of(self.tokeniser, scorer, texts, flat, owners)), []
+        every, results = iter(outputs_of(self.tokeniser, scorer, texts, flat, owners)), Results[Output]()
         for source, outputs, steps in zip(encoded, written, traces):
             group = list(itertools.islice(every, len(outputs)))
             results.append(best := group[0])
@@ -169,7 +169,7 @@ class Translator(Model):
             reader = WordReader(self.predictor, self.tokeniser)
             breaks = None if reader.tokens_are_words else reader.break_logprobs(split_ids(ids), False, None, encoded)[0]
             scored.add_words(reader, split_lines(chunk), breaks)
-        return scored.scores()[0] if isinstance(sources, str) else scored.scores()
+        return scored.scores()[0] if isinstance(sources, str) else Results(scored.scores())
 
     def evaluate(self, pairs: Pairs | Text, *references: Text, **options: Any) -> Quality:
         """BLEU, chrF and error rates: on pairs, or on a source text and one or more reference texts."""

@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from nextword import __version__
-from nextword.cli import building, comparing, decoding, measuring
+from nextword.cli import building, comparing, decoding, measuring, serving
 from nextword.errors import NextwordError, log
 
 app = typer.Typer(
@@ -31,6 +31,7 @@ for command in (
     building.prune,
     building.export,
     measuring.info,
+    serving.serve,
 ):
     app.command({"evaluate": "eval"}.get(command.__name__))(command)
 

@@ -41,6 +41,7 @@ def train(
     header: c.Header = None,
     delimiter: c.Delimiter = None,
     skip_rows: c.SkipRows = 0,
+    quoted: c.Quoted = None,
     encoding: c.Encoding = "utf-8",
     overwrite: c.Overwrite = False,
     resume: Annotated[bool, typer.Option("--resume", help="Go on with the stopped run in MODEL.")] = False,
@@ -49,7 +50,7 @@ def train(
     """Train a language model on text, or a translator on pairs."""
     if _names_arpa(output) and (options.get("arch") not in COUNT_ARCHS or options.get("stream")):
         raise NextwordError(f"{output} names an ARPA file, which needs --arch ngram or bigram, without --stream.")
-    reader = c.Reader(encoding, columns, header, delimiter, skip_rows)
+    reader = c.Reader(encoding, columns, header, delimiter, skip_rows, quoted)
     data = reader.main(text, source, target, pairs)
     validation = reader.extra("valid", data, valid, valid_source, valid_target)
     trainer = nextword.train_language_model if text else nextword.train_translator
@@ -97,6 +98,8 @@ def prune(
 def export(
     model: c.ModelPath,
     arpa: Annotated[Path | None, typer.Option(metavar="FILE", help="Write ARPA; gzipped if FILE ends in .gz.")] = None,
+    onnx: Annotated[Path | None, typer.Option(metavar="FOLDER", help="Write graphs, tokeniser and a guide.")] = None,
+    word2vec: Annotated[Path | None, typer.Option(metavar="FILE", help="Write the embeddings as text.")] = None,
     output: Annotated[
         Path | None, typer.Option("--output", "-o", metavar="MODEL", help="Write a model folder.")
     ] = None,
@@ -104,11 +107,15 @@ def export(
     overwrite: c.Overwrite = False,
     **options: Any,
 ) -> None:
-    """Write an n-gram model as ARPA, or an ARPA file as a model folder."""
-    destination = arpa or output
-    if not destination or (arpa and output):
-        raise NextwordError("Give one of --arpa FILE and -o MODEL.")
-    with _saving(destination, overwrite, as_arpa=bool(arpa)) as save:
+    """Write a model as ARPA, ONNX or word2vec, or an ARPA file as a model folder."""
+    destinations = [each for each in (arpa, onnx, word2vec, output) if each]
+    if len(destinations) != 1:
+        raise NextwordError("Give one of --arpa FILE, --onnx FOLDER, --word2vec FILE and -o MODEL.")
+    if onnx or word2vec:
+        loaded = nextword.load(model, encoding=encoding, **options)
+        (loaded.export_onnx if onnx else loaded.export_word2vec)(destinations[0], overwrite)
+        return log.info(f"Saved {destinations[0]}.")
+    with _saving(destinations[0], overwrite, as_arpa=bool(arpa)) as save:
         save(nextword.load(model, encoding=encoding, **options))
 
 

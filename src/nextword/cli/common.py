@@ -25,9 +25,6 @@ def input_option(help: str, *names: str) -> Any:
 
 
 ModelPath = Annotated[Path, typer.Argument(metavar="MODEL", help="A model folder, or an ARPA file.")]
-InputFile = Annotated[
-    Path, typer.Argument(metavar="[FILE]", help="Lines of text. Default: standard input.", show_default=False)
-]
 Texts = Annotated[
     list[Path] | None,
     typer.Argument(metavar="[TEXT]...", help="Text files, plain or gzipped, or folders of them."),
@@ -41,6 +38,7 @@ ValidTarget = Annotated[Path | None, input_option("Their translations.")]
 Columns = Annotated[str | None, input_option("The table's source and target columns. Default: 1,2. 1+3,2 joins two.")]
 Header = Annotated[bool | None, input_option("Whether the table's first row names its columns.")]
 Delimiter = Annotated[str | None, input_option("The character between the table's columns.")]
+Quoted = Annotated[bool | None, input_option("Whether quotation marks enclose fields. Default: in CSV alone.")]
 SkipRows = Annotated[int, typer.Option(min=0, help="Lines above the table, such as a title.", rich_help_panel="Input")]
 Encoding = Annotated[str, input_option("The input files' encoding.")]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
@@ -98,6 +96,7 @@ class Reader:
     header: bool | None = None
     delimiter: str | None = None
     skip_rows: int = 0
+    quoted: bool | None = None
 
     def files(self, *paths: Path) -> list[TextFile]:
         return [TextFile(path, self.encoding) for path in paths]
@@ -128,9 +127,13 @@ def argument_text(text: str) -> str:
     return os.fsencode(text).decode(errors="replace")
 
 
+def as_bytes(lines: Iterable[str]) -> bytes:
+    return "".join([line + "\n" for line in lines]).encode(errors="backslashreplace")
+
+
 def emit(lines: Iterable[str]) -> None:
-    sys.stdout.write("".join([line + "\n" for line in lines]))
-    sys.stdout.flush()
+    sys.stdout.buffer.write(as_bytes(lines))
+    sys.stdout.buffer.flush()
 
 
 def as_json(value: Any) -> str:

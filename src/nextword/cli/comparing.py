@@ -36,13 +36,14 @@ def compare(
     header: c.Header = None,
     delimiter: c.Delimiter = None,
     skip_rows: c.SkipRows = 0,
+    quoted: c.Quoted = None,
     encoding: c.Encoding = "utf-8",
     overwrite: c.Overwrite = False,
     json: c.Json = False,
     **options: Any,
 ) -> None:
     """Train families on one footing, or take trained models, and report on them side by side."""
-    reader = c.Reader(encoding, columns, header, delimiter, skip_rows)
+    reader = c.Reader(encoding, columns, header, delimiter, skip_rows, quoted)
     data = reader.main(text, source, target, pairs)
     held = (
         reader.extra("valid", data, valid, valid_source, valid_target),

@@ -1,12 +1,14 @@
 """Commands that write text."""
 
 import sys
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
 from nextword.cli import common as c
+from nextword.cli import files
 from nextword.options import LM_WEIGHT, DecodeOptions, Hardware
 from nextword.text.lines import TextFile, split_lines
 from nextword.text.pairs import Table
@@ -97,7 +99,7 @@ def generate(
 @c.with_options(DecodeOptions, Hardware)
 def translate(
     model: c.ModelPath,
-    file: c.InputFile = Path("-"),
+    inputs: files.Inputs = None,
     n_best: Annotated[int | None, typer.Option(help="Give the N best translations, with their scores.")] = None,
     prefix: Annotated[str, typer.Option(help="Begin every translation with this text.")] = "",
     glossary: Glossary = None,
@@ -109,23 +111,34 @@ def translate(
     trace: Trace = False,
     encoding: c.Encoding = "utf-8",
     json: c.Json = False,
+    output: files.Results = None,
+    workers: files.Workers = None,
+    scheduler: files.Scheduler = None,
+    overwrite: c.Overwrite = False,
     **options: Any,
 ) -> None:
     """Translate each line: by a beam of 5, by argmax (--beam 1) or by sampling."""
-    loaded = open_models(model, "translator", options, ensemble, lm, lm_weight)
-    options |= {
-        "n_best": n_best,
-        "prefix": c.argument_text(prefix),
-        "glossary": read_glossary(glossary, encoding),
-    }
+    options |= {"model": model, "ensemble": ensemble, "lm": lm, "lm_weight": lm_weight, "glossary": glossary}
+    options |= {"n_best": n_best, "prefix": c.argument_text(prefix), "attention": attention, "trace": trace}
+    options |= {"encoding": encoding, "confidence": confidence, "json": json or confidence or attention or trace}
+    files.run_job(files.Job(_translations, options), inputs, output, workers, scheduler, overwrite)
+
+
+def _translations(model: Path, encoding: str, confidence: bool, json: bool, **options: Any) -> files.Render:
+    loaded = open_models(model, "translator", options, *map(options.pop, ("ensemble", "lm", "lm_weight")))
+    options["glossary"] = read_glossary(options["glossary"], encoding)
     loaded.translate([], **options)  # A bad option is refused before any input is awaited.
-    number = 1
-    for chunk in TextFile(file, encoding).chunks():
-        outputs = loaded.translate(split_lines(chunk), attention=attention, trace=trace, first_line=number, **options)
-        number += len(outputs)
-        if json or confidence or attention or trace:
-            c.emit(c.as_json(each.to_json(confidence)) for each in outputs)
-        elif n_best:
-            c.emit("\t".join(f"{each.text}\t{each.logprob:.4f}" for each in best.alternatives) for best in outputs)
-        else:
-            c.emit(each.text for each in outputs)
+
+    def line_of(best: Any) -> str:
+        if json:
+            return c.as_json(best.to_json(confidence))
+        return "\t".join(f"{each.text}\t{each.logprob:.4f}" for each in best.alternatives) or best.text
+
+    def render(file: Path) -> Iterator[bytes]:
+        number = 1
+        for chunk in TextFile(file, encoding).chunks():
+            outputs = loaded.translate(split_lines(chunk), first_line=number, **options)
+            number += len(outputs)
+            yield c.as_bytes(map(line_of, outputs))
+
+    return render

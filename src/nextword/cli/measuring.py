@@ -1,15 +1,16 @@
 """Commands that measure text, or describe a model."""
 
 import math
-import sys
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
 from nextword.cli import common as c
+from nextword.cli import files
 from nextword.cli.decoding import Ensemble, Glossary, Lm, LmWeight, open_models, read_glossary
-from nextword.errors import NextwordError
+from nextword.errors import NextwordError, log
 from nextword.options import LM_WEIGHT, DecodeOptions, Hardware, flag
 from nextword.text.lines import TextFile, batched
 from nextword.text.pairs import Table
@@ -18,7 +19,7 @@ from nextword.text.pairs import Table
 @c.with_options(Hardware)
 def score(
     model: c.ModelPath,
-    file: c.InputFile = Path("-"),
+    inputs: files.Inputs = None,
     words: Annotated[bool, typer.Option("--words", help="Give each word's surprisal, in bits.")] = False,
     log10: Annotated[bool, typer.Option("--log10", help="Give logarithms to base 10, as ARPA does.")] = False,
     start: Annotated[bool, typer.Option(help="Begin each line with the start symbol (n-gram models).")] = True,
@@ -29,35 +30,59 @@ def score(
     target: c.Target = None,
     encoding: c.Encoding = "utf-8",
     json: c.Json = False,
+    output: files.Results = None,
+    workers: files.Workers = None,
+    scheduler: files.Scheduler = None,
+    overwrite: c.Overwrite = False,
     **options: Any,
 ) -> None:
     """Give each line's log-probability; for a translator, that of given translations."""
+    if source or target:
+        c.Reader(encoding).main(inputs, source, target, None)
+    options |= {"model": model, "target": target, "encoding": encoding, "words": words, "log10": log10, "json": json}
+    options |= {"start": start, "end": end, "field": field, "max_perplexity": max_perplexity}
+    files.run_job(files.Job(_scores, options), [source] if source else inputs, output, workers, scheduler, overwrite)
+
+
+def _scores(
+    model: Path,
+    target: Path | None,
+    encoding: str,
+    words: bool,
+    log10: bool,
+    json: bool,
+    field: str | None,
+    max_perplexity: float | None,
+    **options: Any,
+) -> files.Render:
     from nextword.filtering import score_records
 
     loaded = c.open_model(model, options)
+
+    def of_pairs(file: Path) -> Iterator[bytes]:
+        rows: Any = Table(file, header=False, encoding=encoding, keep_blank=True)
+        if target:
+            rows = c.Reader(encoding).main(None, file, target, None)
+        for part in batched(rows, 1 if str(file) == "-" else 2048):
+            yield c.as_bytes(_score_line(each, log10, json) for each in loaded.score(*zip(*part), words=words))
+
+    def of_lines(file: Path) -> Iterator[bytes]:
+        for records in score_records(loaded, TextFile(file, encoding), field, words=words, **options):
+            if max_perplexity is not None:
+                yield records.under(max_perplexity)
+            elif json or words:
+                yield c.as_bytes(_score_line(each, log10, json) for each in records.scores())
+            else:
+                totals = (records.columns[0] / (math.log(10) if log10 else 1)).tolist()
+                yield b"%.4f\n" * len(totals) % tuple(totals)
+
     if loaded.settings["task"] == "translator":
-        if field or max_perplexity is not None or not (start and end):
+        if field or max_perplexity is not None or not all(options.values()):
             raise NextwordError("--field, --max-perplexity, --no-start and --no-end are for language models.")
-        rows = (
-            c.Reader(encoding).main(None, source, target, None)
-            if source or target
-            else Table(file, header=False, encoding=encoding, keep_blank=True)
-        )
-        for part in batched(rows, 1 if str(file) == "-" and not source else 2048):
-            c.emit(_score_line(each, log10, json) for each in loaded.score(*zip(*part), words=words))
-        return
-    if source or target:
+        return of_pairs
+    if target:
         raise NextwordError(f"{model} is a language model. --source and --target are for a translator.")
-    for records in score_records(loaded, TextFile(file, encoding), field, words=words, start=start, end=end):
-        if max_perplexity is not None:
-            sys.stdout.buffer.write(records.under(max_perplexity))
-            sys.stdout.buffer.flush()
-        elif json or words:
-            c.emit(_score_line(each, log10, json) for each in records.scores())
-        else:
-            totals = (records.columns[0] / (math.log(10) if log10 else 1)).tolist()
-            sys.stdout.write("%.4f\n" * len(totals) % tuple(totals))
-            sys.stdout.flush()
+    return of_lines
 
 
 def _score_line(score: Any, log10: bool, json: bool) -> str:
@@ -82,6 +107,7 @@ def evaluate(
     header: c.Header = None,
     delimiter: c.Delimiter = None,
     skip_rows: c.SkipRows = 0,
+    quoted: c.Quoted = None,
     encoding: c.Encoding = "utf-8",
     items: Annotated[
         bool, typer.Option("--items", help="List each line with its output and errors, worst first.")
@@ -94,7 +120,7 @@ def evaluate(
     **options: Any,
 ) -> None:
     """Measure a model: perplexity on text, or BLEU, chrF and error rates on pairs."""
-    reader = c.Reader(encoding, columns, header, delimiter, skip_rows)
+    reader = c.Reader(encoding, columns, header, delimiter, skip_rows, quoted)
     data = reader.main(text, source, target[0] if target else None, pairs)
     loaded = open_models(model, "language model" if text else "translator", options, ensemble, lm, lm_weight)
     listed: list[Any] = []
@@ -122,10 +148,21 @@ def _cell(value: Any) -> str:
 
 def info(
     model: c.ModelPath,
+    picture: Annotated[
+        Path | None, typer.Argument(metavar="[PICTURE]", help="Where --plot draws. Default: history.png.")
+    ] = None,
+    plot: Annotated[bool, typer.Option("--plot", help="Draw the learning curves as .png, .svg or .pdf.")] = False,
     verify: Annotated[bool, typer.Option("--verify", help="Check every byte against its checksum.")] = False,
+    overwrite: c.Overwrite = False,
     json: c.Json = False,
 ) -> None:
     """Describe a model."""
     from nextword.loading import load
 
-    c.show(load(model, verify).info(), json)
+    if picture and not plot:
+        raise NextwordError(f"info takes one model. To draw its learning curves in {picture}, give --plot.")
+    loaded = load(model, verify)
+    if plot:
+        loaded.plot_history(picture := picture or Path("history.png"), overwrite)
+        log.info(f"Saved {picture}.")
+    c.show(loaded.info(), json)

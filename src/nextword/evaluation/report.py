@@ -1,12 +1,10 @@
 """A comparison as one HTML file that loads nothing from outside."""
 
-import base64
-import io
-import warnings
 from html import escape
 from typing import Any
 
 from nextword.evaluation.ranking import Comparison
+from nextword.pictures.charts import Line, chart, image
 
 _STYLE = """
 body { font: 16px/1.5 system-ui, sans-serif; max-width: 72rem; margin: 2rem auto; padding: 0 1rem; color: #1c2128 }
@@ -27,33 +25,8 @@ Series = dict[int, list[tuple[float, float]]]  # By the model's place in the com
 
 
 def _chart(comparison: Comparison, title: str, x: str, y: str, series: Series) -> str:
-    from matplotlib.figure import Figure
-
-    if not any(series.values()):
-        return ""
-    figure = Figure(figsize=(6.4, 3.8), layout="constrained")
-    axes = figure.add_subplot(title=title, xlabel=x, ylabel=y)
-    shown = {place: points for place, points in series.items() if points}
-    lines = [
-        axes.plot(*zip(*points), "o-", color=f"C{place}", markersize=3 if points[1:] else 8)[0]
-        for place, points in shown.items()
-    ]
-    legend = figure.legend(
-        lines,
-        [comparison.models[place]["name"][-28:] for place in shown],
-        loc="outside right upper",
-        frameon=False,
-    )
-    for label in legend.get_texts():
-        label.set_parse_math(False)
-    axes.locator_params(axis="x", nbins=5)
-    axes.grid(alpha=0.25)
-    axes.spines[["top", "right"]].set_visible(False)
-    with warnings.catch_warnings(action="ignore", category=UserWarning):  # A name's glyphs may be missing.
-        figure.savefig(picture := io.BytesIO(), format="svg", metadata={"Date": None})
-    return (
-        f'<img alt="{escape(title)}" src="data:image/svg+xml;base64,{base64.b64encode(picture.getvalue()).decode()}">'
-    )
+    lines = [Line(comparison.models[place]["name"], points, place) for place, points in series.items() if points]
+    return image(title, chart(title, x, y, lines)) if lines else ""
 
 
 def _charts(comparison: Comparison) -> list[str]:

@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, fields
 from typing import Any, NamedTuple
 
+_BLOCK = 1_000
+
 
 class Item(NamedTuple):
     line: int
@@ -38,6 +40,17 @@ def bleu(outputs: Sequence[str], references: Sequence[str]) -> float:
     return float(BLEU(force=True).corpus_score(outputs, [references]).score)
 
 
+def _score(metric: Any, outputs: Sequence[str], columns: Sequence[Sequence[str | None]]) -> float:
+    """`corpus_score`, in blocks: at once it would hold every reference's n-grams, at 15 kB a line."""
+    statistics, counts = [], set()
+    for at in range(0, len(outputs), _BLOCK):
+        block = slice(at, at + _BLOCK)
+        statistics += metric._extract_corpus_statistics(outputs[block], [column[block] for column in columns])
+        counts.add(metric.num_refs)
+    metric.num_refs = counts.pop() if len(counts) == 1 else -1  # For the signature; -1 says that it varies.
+    return float(metric._aggregate_and_compute(statistics).score)
+
+
 def judge(rows: Sequence[tuple[int, Sequence[str]]], outputs: Sequence[str], by_words: bool) -> Quality:
     """`rows` holds each line's number, then its source and references. A blank reference is a missing one."""
     from rapidfuzz.distance import Levenshtein
@@ -54,8 +67,8 @@ def judge(rows: Sequence[tuple[int, Sequence[str]]], outputs: Sequence[str], by_
     columns: Any = [[line or None for line in column] for column in zip(*(row[1:] for _, row in rows))]
     words, chrf = BLEU(force=True), CHRF()
     return Quality(
-        bleu=min(100.0, words.corpus_score(outputs, columns).score),
-        chrf=chrf.corpus_score(outputs, columns).score,
+        bleu=min(100.0, _score(words, outputs, columns)),
+        chrf=_score(chrf, outputs, columns),
         exact_match=100 * exact / len(items),
         symbol_error_rate=min(
             100.0, 100 * sum(item.errors for item in items) / max(1, sum(item.symbols for item in items))

@@ -40,7 +40,7 @@ class Embedding(nn.Module):
         self.weight = nn.Parameter(torch.randn(size, config.embedding) * 0.5 / config.embedding**0.5)
 
     def forward(self, tokens: Tensor) -> Tensor:
-        return F.embedding(tokens, self.weight, sparse=True) * self.scale
+        return F.embedding(tokens, self.weight, sparse=self.weight.is_cpu) * self.scale
 
 
 class Net(nn.Module):

@@ -32,10 +32,13 @@ class Recurrence(nn.Module):
         raise NotImplementedError
 
     def forward(self, x: Tensor, state: Tensors) -> tuple[Tensor, Tensors]:
-        if not self.stepwise:
-            return self.sequence(x, state)
-        state = self.cell(x.squeeze(1), state)
-        return state[0].unsqueeze(1), state
+        if self.stepwise:
+            state = self.cell(x.squeeze(1), state)
+            return state[0].unsqueeze(1), state
+        if self.from_input.weight.is_cuda:  # cuDNN wants one type throughout, and rounds its own products (TF32).
+            with torch.autocast("cuda", enabled=False):
+                return self.sequence(x.float(), tuple(part.float().contiguous() for part in state))
+        return self.sequence(x, state)
 
 
 class FusedRecurrence(Recurrence):

@@ -53,4 +53,4 @@ def tokeniser_in(line: bytes) -> Tokeniser | None:
     if not line.startswith(_COMMENT):
         return None
     entry = json.loads(line.removeprefix(_COMMENT))
-    return TOKENISERS[entry["kind"]](zlib.decompress(base64.b64decode(entry["data"])), entry["spaced"])
+    return TOKENISERS[entry["kind"]].read(zlib.decompress(base64.b64decode(entry["data"])), entry["spaced"])

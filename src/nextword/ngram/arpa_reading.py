@@ -87,7 +87,7 @@ def read_arpa(path: Path, encoding: str, threads: int) -> tuple[Trie, Tokeniser]
             del parts
         if found < counts.get(n, 0) or (found and n > order):
             raise NextwordError(
-                f"{file} promises {plural(counts[n], f'{n}-gram')}, but has {found:,} by line {last:,}."
+                f"{file} promises {plural(counts.get(n, 0), f'{n}-gram')}, but has {found:,} by line {last:,}."
             )
     if builder is None or tokeniser is None or builder.trie.order < order:
         raise NextwordError(f"{file} is cut short: it has no {builder.trie.order + 1 if builder else 1}-grams.")

@@ -16,6 +16,14 @@ import onnxruntime
 onnxruntime.disable_telemetry_events()
 
 
+class _Session(onnxruntime.InferenceSession):
+    def run(self, outputs: Any, feed: Any) -> Any:
+        try:
+            return super().run(outputs, feed)
+        except Exception as error:
+            raise NextwordError(f"The model is damaged, or memory ran out: {str(error)[:200]}") from None
+
+
 class Sessions:
     """A model's graphs, each opened when it is first needed."""
 
@@ -43,6 +51,6 @@ class Sessions:
             list(weights), list(weights.values()), [len(data) for data in weights.values()]
         )
         try:
-            return onnxruntime.InferenceSession(bytes(self.files[f"{name}.onnx"]), options, ["CPUExecutionProvider"])
+            return _Session(bytes(self.files[f"{name}.onnx"]), options, ["CPUExecutionProvider"], enable_fallback=False)
         except Exception as error:  # ONNX Runtime's errors share no narrower base.
             raise NextwordError(f"The model's {name}.onnx is damaged: {str(error)[:200]}") from None

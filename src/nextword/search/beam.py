@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from nextword.parallel import stop_if_abandoned
 from nextword.search.phrases import Phrases
 from nextword.search.protocol import Predictor, best_columns
 from nextword.search.rules import Rules
@@ -58,6 +59,7 @@ def beam_search(
     penalty[END] = -np.inf
     best = None if rules.need_every_token else beam * (2 if traces else 1) + len(rules.never) + 1
     for length in itertools.count():
+        stop_if_abandoned()
         logprobs, ids, end, state = model.step(state, tokens, best)
         if ids is None:
             rules.restrict(logprobs, written, prompt)

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from nextword.parallel import stop_if_abandoned
 from nextword.search.protocol import Predictor, best_columns
 from nextword.search.rules import Rules
 from nextword.text.tokens import END, Floats, Ids
@@ -77,6 +78,7 @@ def sample_steps(
     going: np.ndarray | None = None  # Which rows have not ended; None is all.
     last_steps = set(rules.max_lengths.tolist())
     for length in itertools.count():
+        stop_if_abandoned()
         early = length < rules.min_length
         best = None if dense or not wanted else wanted + len(rules.never) + early
         logprobs, ids, _, state = model.step(state, tokens, best)

@@ -126,11 +126,11 @@ def read_chunks(text: Text, line_limit: int = limits.LINE_BYTES) -> Iterator[byt
                 yield join_lines([line.removesuffix("\n") for line in lines], line_limit)
             continue
         for item in run:
-            for file in _files(item):
+            for file in files_in(item):
                 yield from file.chunks(line_limit)
 
 
-def _files(item: object) -> list[TextFile]:
+def files_in(item: object) -> list[TextFile]:
     """The file itself, or the visible files below a folder in the order of their names."""
     if not isinstance(item, TextFile | os.PathLike):
         raise NextwordError(f"Expected a line of text or a path, not {type(item).__name__}.")

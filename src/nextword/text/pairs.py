@@ -18,6 +18,8 @@ _COLUMN_NAMES = re.compile(
     re.IGNORECASE,
 )
 _LABEL = re.compile(r"[A-Za-z][\w-]+", re.ASCII)
+_QUOTED = re.compile(r'"([^"]|"")*"')
+_HEAD = 50  # Rows that a table's layout is judged by.
 
 
 def aligned_lines(*texts: Text) -> Iterator[tuple[str, ...]]:
@@ -63,6 +65,7 @@ class Table:
     delimiter: str | None = None
     encoding: str = "utf-8"
     skip_rows: int = 0
+    quoted: bool | None = None  # None is true for CSV; for TSV it is false, and refuses rows that look quoted.
     keep_blank: bool = False  # Whether a blank row is a pair of blanks.
 
     def __str__(self) -> str:
@@ -75,7 +78,7 @@ class Table:
         sides = [[int(number) - 1 for number in side.split("+")] for side in columns.split(",")]
         needed = max(map(max, sides)) + 1
         width, rows = 0, self._rows()
-        head = list(itertools.islice(rows, 50 if self.header is None else 0))
+        head = list(itertools.islice(rows, _HEAD if self.header is None else 0))
         for number, row in itertools.chain(head, rows):
             if not any(cells := [one_line(cell).strip(SPACE) for cell in row]):
                 yield from [("", "")] * self.keep_blank
@@ -99,11 +102,18 @@ class Table:
         return os.fspath(self.path).lower().removesuffix(".gz").endswith(".csv")
 
     def _rows(self) -> Iterator[tuple[int, list[str]]]:
-        lines = itertools.islice(read_lines(TextFile(self.path, self.encoding)), self.skip_rows, None)
+        lines: Iterator[str] = itertools.islice(read_lines(TextFile(self.path, self.encoding)), self.skip_rows, None)
         delimiter = (self.delimiter or ("," if self._is_csv else "\t")).replace("\\t", "\t")
         if len(delimiter) != 1:
             raise NextwordError(f"--delimiter takes one character, not {delimiter!r}.")
-        if not self._is_csv:  # A quotation mark in TSV is text.
+        head = list(itertools.islice(lines, 0 if self._is_csv or self.quoted is not None or self.keep_blank else _HEAD))
+        if _looks_quoted(head, delimiter):
+            raise NextwordError(
+                f"The fields of {self} look quoted, as a spreadsheet saves them. Give --quoted to read them so, "
+                "or --no-quoted to keep the quotation marks as text."
+            )
+        lines = itertools.chain(head, lines)
+        if not (self._is_csv if self.quoted is None else self.quoted):
             yield from enumerate((line.split(delimiter) for line in lines), 1 + self.skip_rows)
             return
         csv.field_size_limit(max(csv.field_size_limit(), limits.LINE_BYTES))
@@ -138,6 +148,15 @@ class Table:
                 f"The first row of {self} ({', '.join(cells[column] for column in columns)}) looks like a header. "
                 "Give --header to skip it, or --no-header to keep it."
             )
+
+
+def _looks_quoted(lines: list[str], delimiter: str) -> bool:
+    """Whether every field is in quotation marks, or every field with such a mark is, and some have them doubled."""
+    fields = [cell for line in lines for cell in line.split(delimiter) if cell.strip(SPACE)]
+    marked = [cell for cell in fields if '"' in cell]
+    if not marked or not all(map(_QUOTED.fullmatch, marked)):
+        return False
+    return len(marked) == len(fields) or any('""' in cell[1:-1] for cell in marked)
 
 
 def _looks_like_header(cells: list[str], columns: list[int], later: list[list[str]]) -> bool:

@@ -70,6 +70,11 @@ class Subwords(Tokeniser):
     def _processor(self) -> sentencepiece.SentencePieceProcessor:
         return sentencepiece.SentencePieceProcessor(model_proto=self.data)
 
+    def _check(self) -> None:
+        if not self._processor.is_byte(RESERVED + _BYTES - 1):
+            raise ValueError
+        super()._check()
+
     def _spellings(self) -> Iterable[bytes]:
         merged = self._processor.id_to_piece(list(range(RESERVED + _BYTES, self._processor.get_piece_size())))
         return [bytes([byte]) for byte in range(_BYTES)] + [piece.replace(_MARK, " ").encode() for piece in merged]

@@ -1,16 +1,18 @@
 """What every tokeniser shares. Ids are laid end to end, and each line's ids finish with `END`."""
 
+import codecs
 import unicodedata
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
 from itertools import pairwise
-from typing import Any, ClassVar, TypeAlias
+from typing import Any, ClassVar, Self, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
+from nextword.errors import NextwordError
 from nextword.options import TokenKind
 from nextword.text.lines import SPACE
 
@@ -73,6 +75,19 @@ class Tokeniser(ABC):
     def __init__(self, data: bytes, spaced: bool = True) -> None:
         self.data, self.spaced = data, spaced
 
+    @classmethod
+    def read(cls, data: bytes, spaced: bool) -> Self:
+        """A tokeniser from a file, which may be damaged."""
+        try:
+            (tokeniser := cls(data, spaced))._check()
+        except (ValueError, TypeError, AttributeError, IndexError, RuntimeError):
+            raise NextwordError(f"The model is damaged: its {cls.kind} tokens cannot be read.") from None
+        return tokeniser
+
+    def _check(self) -> None:
+        """Raises an error if `data` is not of this kind."""
+        len(self), self.encode(["a"])
+
     def __reduce__(self) -> tuple[type, tuple[bytes, bool]]:
         return type(self), (self.data, self.spaced)
 
@@ -109,6 +124,18 @@ class Tokeniser(ABC):
     def decode(self, ids: Iterable[int]) -> str:
         spelled = self.spell(ids).removeprefix(self.leading_space).replace(b"\n" + self.leading_space, b"\n")
         return nfc(spelled.decode(errors="replace"))
+
+    def speller(self, before: int = END) -> Callable[[int], str]:
+        """Gives each token's text in turn, after the token `before`. A character waits for its last byte."""
+        decoder = codecs.getincrementaldecoder("utf-8")("replace")
+
+        def spell(token: int) -> str:
+            nonlocal before
+            piece = self.pieces[token].removeprefix(self.leading_space if before == END else b"")
+            before = token
+            return decoder.decode(piece)
+
+        return spell
 
     def label(self, token: int) -> str:
         """A token as people see it."""

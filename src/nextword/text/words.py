@@ -53,6 +53,10 @@ class Words(Tokeniser):
     def symbols(self) -> list[str]:
         return self.data.decode().split("\n")[:-1]
 
+    def _check(self) -> None:
+        """Without building its tables, which are large."""
+        self.data.decode()
+
     def __len__(self) -> int:
         return self._size
 

@@ -1,11 +1,12 @@
 """Batches of similar length, in few distinct shapes, since each new shape costs a kernel's compilation."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import numpy as np
 
+from nextword.team import Team
 from nextword.text.tokens import END, Ids
 from nextword.training.samples import Samples, Side
 
@@ -24,6 +25,16 @@ class Batch:
     source: Ids | None = None  # [B, S]
     source_lengths: Ids | None = None  # [B]
     carries: bool = False  # The rows go on from the last batch's.
+
+    def part(self, team: Team) -> Self:
+        """One worker's rows. Any that only make up the number are masked."""
+        if team.size == 1:
+            return self
+        count = len(self.inputs)
+        rows = team.rows(count)
+        parts = {name: value[rows % count] for name, value in vars(self).items() if isinstance(value, np.ndarray)}
+        parts["mask"] &= (rows < count)[:, None]
+        return replace(self, **parts)
 
 
 def _rung(length: Any, ladder: Ids = _LADDER) -> Any:
@@ -45,7 +56,7 @@ class LineBatches:
         self.source = samples.source
         self.target = samples.target.cut(longest) if longest and not self.source else samples.target
         lengths = self.target.lengths
-        self._widths = _rung(np.maximum(lengths, self.source.lengths // 2) if self.source else lengths)
+        self._widths = _rung(np.maximum(lengths, self.source.lengths // 2) if self.source else lengths).astype(np.int32)
         # Rows left over from one width join the first batch of the next.
         self._cuts = [0]
         widths, counts = np.unique(self._widths, return_counts=True)

@@ -7,22 +7,17 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
 
+import numpy as np
 import torch
-
-from nextword.errors import NextwordError
 
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
 
-def find_device(name: str) -> torch.device:
-    if name == "cuda" and not torch.cuda.is_available():
-        raise NextwordError("--device cuda was given, but PyTorch finds no CUDA device.")
-    return torch.device("cuda" if name == "cuda" else "cpu")
-
-
 @cache
 def compute_dtype(device: torch.device) -> torch.dtype:
-    """bfloat16 for the products where the CPU has it. The weights stay in float32."""
+    """bfloat16 for the products where the hardware has it. The weights stay in float32."""
+    if device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False):
+        return torch.bfloat16
     if device.type != "cpu" or not torch.cpu.get_capabilities().get("avx512_bf16"):
         return torch.float32
     x, weight = torch.zeros(1, 1, 8), torch.zeros(32, 8)
@@ -47,6 +42,8 @@ def product_rate(device: torch.device) -> float:
 
 def training_rate(device: torch.device) -> float:
     """The share of that which training reaches: the faster the products, the more the rest weighs."""
+    if device.type != "cpu":  # A product this small is bound by its launch there, much as a training step is.
+        return product_rate(device) / 2
     return 1 / (1 / product_rate(device) + 1 / 550e9)
 
 
@@ -66,3 +63,9 @@ def tuned_process(threads: int, seed: int) -> Iterator[None]:
     finally:
         torch.set_num_threads(before)
         torch.set_flush_denormal(False)
+
+
+def seed_dropout(device: torch.device, *numbers: int) -> None:
+    """Done before each step, so that a checkpoint needs no worker's or device's random state."""
+    seed = int(np.random.SeedSequence(numbers).generate_state(1)[0])
+    (torch.default_generator if device.type == "cpu" else torch.get_device_module(device)).manual_seed(seed)

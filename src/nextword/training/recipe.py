@@ -27,12 +27,22 @@ class Task:
     tokenisers: list[Tokeniser]  # The source's, if any, then the target's.
     stream: bool
     short_strings: bool
-    operations: float | None  # What a budget of time affords.
+    operations: float | None  # What a budget of time affords, over all workers.
+    workers: int = 1
+    on_gpu: bool = False
 
     @classmethod
-    def of(cls, train: Samples, tokenisers: list[Tokeniser], profiles: list[Profile], operations: float | None) -> Self:
+    def of(
+        cls,
+        train: Samples,
+        tokenisers: list[Tokeniser],
+        profiles: list[Profile],
+        operations: float | None,
+        workers: int,
+        on_gpu: bool,
+    ) -> Self:
         short = len(profiles) == 2 and (profiles[1].short_strings or profiles[1].spaced_symbols)
-        return cls(train.tokens, tokenisers, train.stream, short, operations)
+        return cls(train.tokens, tokenisers, train.stream, short, operations and operations * workers, workers, on_gpu)
 
     @property
     def translates(self) -> bool:
@@ -83,8 +93,9 @@ _HABITS = {  # Without gates that see the state, a wide net soon learns the text
 def make_plan(task: Task, options: TrainOptions, parent: NetConfig | None = None) -> tuple[NetConfig, Plan]:
     """`parent` is the shape of a net to fine-tune, which is kept, and trained more gently."""
     habits, size = _HABITS.get(options.arch, Habits()), len(task.tokenisers[-1])
-    batch = options.batch_tokens or min(1280, max(256, 128 * round(task.tokens / 8_000)))
-    columns = _COLUMNS if size > 1.5 * _COLUMNS and not options.textbook else 0
+    fullest = task.workers * (4096 if task.on_gpu else 1280)
+    batch = options.batch_tokens or min(fullest, max(256, 128 * round(task.tokens / 8_000)))
+    columns = _COLUMNS if size > 1.5 * _COLUMNS and not (options.textbook or task.on_gpu) else 0
     steps = options.steps or (None if options.epochs else _useful_steps(task, batch, timed=bool(options.minutes)))
     most = steps * min(batch, task.tokens) if steps else (options.epochs or 0) * task.tokens
     squares = _inner_weights(_shape(task, replace(options, embedding=None, hidden=None, heads=1), habits, 16)) / 16**2

@@ -17,13 +17,15 @@ from nextword.errors import log, plural
 from nextword.folder import Saved
 from nextword.nets import Net, NetConfig, build_net
 from nextword.options import TrainOptions
+from nextword.runtime.devices import find_device
 from nextword.runtime.export import export
 from nextword.runtime.tracing import WEIGHTS_FILE
+from nextword.team import ALONE, Team
 from nextword.text.choice import Profile
 from nextword.text.corpus import Corpus
 from nextword.text.tokens import UNKNOWN, Tokeniser
-from nextword.training.hardware import find_device, training_rate, tuned_process
-from nextword.training.loop import Trainer
+from nextword.training.hardware import training_rate, tuned_process
+from nextword.training.loop import Checkpoints, Trainer
 from nextword.training.recipe import Plan, Task, describe, make_plan
 from nextword.training.samples import Samples, encode, hold_out, report_quality
 
@@ -40,6 +42,7 @@ class Job:
     began: float
     parent: Saved | None = None  # A model to fine-tune.
     checkpoint: Saved | None = None  # A run to go on with.
+    team: Team = ALONE
 
     @property
     def seconds_before(self) -> float:
@@ -84,29 +87,23 @@ def train_net(job: Job, save_checkpoint: Callable[[Run], None] | None) -> Run:
                 net, train, valid, trial_tokens, _settings(job, trainer, train), export(net), trainer.record.history
             )
 
-        start = time.monotonic()
-        due = start + (options.checkpoint_seconds or 5)
+        def write(values: dict[str, Any], tensors: dict[str, torch.Tensor]) -> None:
+            assert save_checkpoint
+            run = outcome()
+            files = run.files | {_TRAINER_FILE: safetensors.torch.save(tensors)}
+            save_checkpoint(replace(run, settings=run.settings | {"checkpoint": values}, files=files))
 
-        def offer_checkpoint(stopping: bool) -> None:
-            nonlocal due
-            if save_checkpoint and ((now := time.monotonic()) > due or stopping):
-                run, (values, tensors) = outcome(), trainer.snapshot()
-                files = run.files | {_TRAINER_FILE: safetensors.torch.save(tensors)}
-                save_checkpoint(replace(run, settings=run.settings | {"checkpoint": values}, files=files))
-                after = time.monotonic()  # Often at first, then each minute; never over 1% of the time.
-                due = after + (options.checkpoint_seconds or max(min(now - start, 60), 100 * (after - now)))
-
-        trainer.run(job.began - job.seconds_before, deadline, stop, offer_checkpoint)
+        checkpoints = Checkpoints(write, options.checkpoint_seconds) if save_checkpoint else None
+        trainer.run(job.began - job.seconds_before, deadline, stop, checkpoints)
+        trainer.finish()
         return outcome()
 
 
 def _split(job: Job) -> tuple[Samples, Samples | None]:
-    train = encode(
-        job.corpora[0],
-        job.tokenisers,
-        job.options.cores,
-        job.began + max(0.4 * 60 * (job.options.minutes or math.inf), 6),
-    )
+    def is_late() -> bool:
+        return bool(job.team.most(time.monotonic() > job.began + max(0.4 * 60 * (job.options.minutes or 0), 6))[0])
+
+    train = encode(job.corpora[0], job.tokenisers, job.options.cores, is_late if job.options.minutes else None)
     valid: Samples | None
     if len(job.corpora) > 1:
         valid = encode(job.corpora[1], job.tokenisers)
@@ -127,12 +124,13 @@ def _trainer(
         config, plan = NetConfig(**job.checkpoint.settings["net"]), Plan(**job.checkpoint.settings["training"]["plan"])
     else:
         inherited = NetConfig(**job.parent.settings["net"]) if job.parent else None
-        config, plan = make_plan(Task.of(train, job.tokenisers, job.profiles, operations), job.options, inherited)
+        task = Task.of(train, job.tokenisers, job.profiles, operations, job.team.size, device.type != "cpu")
+        config, plan = job.team.share(make_plan(task, job.options, inherited))
     net, known = build_net(config), 0
     if job.parent:
         known = job.parent.settings["net"]["vocabulary"]
         _inherit(net, safetensors.torch.load(bytes(job.parent.files[WEIGHTS_FILE])))
-    trainer = Trainer(net.to(device), plan, train, valid, job.options.seed, known)
+    trainer = Trainer(net.to(device), plan, train, valid, job.options.seed, known, job.team)
     if job.checkpoint:
         trainer.restore(
             job.checkpoint.settings["checkpoint"], safetensors.torch.load(bytes(job.checkpoint.files[_TRAINER_FILE]))
@@ -160,13 +158,14 @@ def _settings(job: Job, trainer: Trainer, train: Samples) -> dict[str, Any]:
         "training": {
             "steps": record.steps,
             "tokens": record.tokens,
-            "workers": 1,
+            "workers": job.team.size,
             "seconds": round(job.seconds_before + time.monotonic() - job.began, 2),
             "loop_seconds": round(record.loop_seconds, 3),
             "epochs": round(record.tokens / train.tokens, 3),
             "interrupted": record.done < 1,
             "seed": job.options.seed,
             "threads": job.options.cores,
+            "device": trainer.device.type,
             "precision": str(trainer.dtype).removeprefix("torch."),
             "plan": asdict(trainer.plan),
             "best": record.best,

@@ -1,7 +1,7 @@
 """Token ids on disk, and the split of them into training and validation."""
 
 import tempfile
-import time
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -29,6 +29,8 @@ class Side:
 
     def cut(self, longest: int) -> Self:
         """The same tokens, in spans of at most `longest`."""
+        if self.lengths.max() <= longest:
+            return self
         pieces = -(-self.lengths // longest)
         sizes = np.repeat(-(-self.lengths // pieces), pieces)
         offsets = (np.arange(pieces.sum()) - np.repeat(np.cumsum(pieces) - pieces, pieces)) * sizes
@@ -83,14 +85,16 @@ class Samples:
         return self.take(np.sort(rows[: 1 + np.searchsorted(np.cumsum(self.target.lengths[rows]), tokens)]))
 
 
-def encode(corpus: Corpus, tokenisers: list[Tokeniser], threads: int = 1, deadline: float = float("inf")) -> Samples:
+def encode(
+    corpus: Corpus, tokenisers: list[Tokeniser], threads: int = 1, is_late: Callable[[], bool] | None = None
+) -> Samples:
     """The corpus as ids: `tokenisers` has the source's, if any, then the target's."""
     files = [tempfile.TemporaryFile() for _ in tokenisers]  # noqa: SIM115
     lengths: list[list[Ids]] = [[] for _ in files]
     keys = []
     for file in files:
         file.write(np.int32(END).tobytes())
-    for block in corpus.blocks(shuffled=deadline < float("inf") and not corpus.stream):
+    for block in corpus.blocks(shuffled=bool(is_late) and not corpus.stream):
         for side, (lines, tokeniser) in enumerate(zip(block, tokenisers)):
             ids = tokeniser.encode(lines, corpus.stream, threads)
             files[side].write(ids.tobytes())
@@ -98,7 +102,7 @@ def encode(corpus: Corpus, tokenisers: list[Tokeniser], threads: int = 1, deadli
             lengths[side].append(np.diff(starts).astype(np.int32))
             if side == 0 and not corpus.stream:
                 keys.append(_line_keys(ids, starts))
-        if time.monotonic() > deadline and (done := sum(map(len, lengths[0]))) < corpus.count:
+        if is_late and is_late() and (done := sum(map(len, lengths[0]))) < corpus.count:
             log.warning(f"The budget leaves time for {done:,} of the {corpus.count:,} lines. The rest go unused.")
             break
     sides = []
@@ -129,15 +133,16 @@ def _without_long_pairs(samples: Samples, name: str) -> Samples:
     limit = f"the limit of {limits.TRAINING_PAIR_TOKENS} tokens a side"
     if not fits.any():
         raise NextwordError(f"Every pair in {name} is over {limit}. Split them into sentences.")
-    if not fits.all():
-        log.warning(f"Skipped {plural(int((~fits).sum()), 'pair')} over {limit}.")
-    return samples.take(np.flatnonzero(fits))
+    if fits.all():
+        return samples
+    log.warning(f"Skipped {plural(int((~fits).sum()), 'pair')} over {limit}.")
+    return samples.take(fits)
 
 
 def hold_out(samples: Samples, seed: int) -> tuple[Samples, Samples | None]:
     """Training and validation parts that share no key. Too little text gives no validation part."""
     held = held_rows(samples.keys, samples.target.lengths, seed, least_keys=40 if samples.stream else 200)
-    return samples.take(np.flatnonzero(~held)), samples.take(np.flatnonzero(held)) if held.any() else None
+    return samples.take(~held), samples.take(held) if held.any() else None
 
 
 def report_quality(train: Samples, valid: Samples | None) -> None:
@@ -145,9 +150,10 @@ def report_quality(train: Samples, valid: Samples | None) -> None:
     if train.stream:
         return
     what = "source" if train.source else "line"
-    if repeats := len(train) - len(np.unique(train.keys)):
-        log.info(f"Training holds {plural(repeats, f'repeated {what}')}.")
-    if valid and (overlap := int(np.isin(valid.keys, train.keys).sum())):
+    keys = np.sort(train.keys)
+    if repeats := np.count_nonzero(keys[1:] == keys[:-1]):
+        log.info(f"Training holds {plural(int(repeats), f'repeated {what}')}.")
+    if valid and (overlap := int((keys.take(keys.searchsorted(valid.keys), mode="clip") == valid.keys).sum())):
         log.warning(f"Of {plural(len(valid), f'validation {what}')}, {overlap:,} also stand in the training text.")
     if train.source and len(train) >= 200:
         source, target = np.log(train.source.lengths[-20_000:]), np.log(train.target.lengths[-20_000:])

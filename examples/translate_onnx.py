@@ -1,0 +1,66 @@
+"""Translates standard input by argmax, with only ONNX Runtime, NumPy and SentencePiece.
+
+nextword export MODEL --onnx FOLDER
+python translate_onnx.py FOLDER < lines.txt
+"""
+
+import json
+import math
+import os
+import sys
+from pathlib import Path
+from unicodedata import normalize
+
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+
+import numpy as np
+from onnxruntime import InferenceSession
+from sentencepiece import SentencePieceProcessor
+
+END, UNKNOWN = 0, 1
+folder = Path(sys.argv[1])
+about = json.loads((folder / "description.json").read_bytes())
+encode, step = (InferenceSession(folder / f"{name}.onnx") for name in ("encode", "step"))
+
+
+def tokeniser(entry):
+    """A function from text to ids, one from ids to text, and the ids that are never written."""
+    data = (folder / entry["file"]).read_bytes()
+    if entry["kind"] == "subword":
+        pieces = SentencePieceProcessor(model_proto=data)
+        never = [UNKNOWN, pieces.piece_to_id("<0x0A>")]
+        return lambda text: pieces.encode(" " + text), lambda ids: pieces.decode(ids).removeprefix(" "), never
+    words = entry["kind"] == "word"
+    symbols = [None, None, *(data.decode().split("\n") if words else json.loads(data))]
+    known = {symbol: number for number, symbol in enumerate(symbols)}
+    return (
+        lambda text: [known.get(each, UNKNOWN) for each in (text.split() if words else normalize("NFD", text))],
+        lambda ids: (" " * words).join(symbols[each] for each in ids),
+        [UNKNOWN],
+    )
+
+
+(to_ids, _, _), (_, to_text, never) = tokeniser(about["source_tokens"]), tokeniser(about["tokens"])
+
+
+def run(session, feed):
+    return dict(zip((each.name for each in session.get_outputs()), session.run(None, feed)))
+
+
+def translate(line):
+    source = [*to_ids(normalize("NFC", line)), END]
+    feed = run(encode, {"source": np.array([source]), "lengths": np.array([len(source)])})
+    written = [END]
+    for _ in range(math.ceil(about["output_length"]["ratio"] * len(source)) + about["output_length"]["slack"]):
+        outputs = run(step, feed | {"tokens": np.array([written[-1:]]), "best": np.array([1])})
+        logprobs = outputs["logprobs"][0]
+        logprobs[never if written[1:] else [*never, END]] = -np.inf
+        if (token := int(logprobs.argmax())) == END:
+            break
+        written.append(token)
+        feed |= {name.replace("next", "state"): value for name, value in outputs.items() if name.startswith("next")}
+    return normalize("NFC", to_text(written[1:]))
+
+
+for line in sys.stdin:
+    print(translate(line.strip()) if line.strip() else "", flush=True)

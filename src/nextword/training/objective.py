@@ -1,0 +1,71 @@
+"""A batch's loss, as one module, which is what DistributedDataParallel wraps."""
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from nextword.nets import Net
+from nextword.nets.base import Tensors
+from nextword.team import Team
+from nextword.text.tokens import RESERVED, UNKNOWN, Ids
+from nextword.training.batches import Batch
+from nextword.training.loss import ColumnSampler, cross_entropy
+from nextword.training.recipe import Plan
+from nextword.training.samples import Samples
+from nextword.training.validation import begin
+
+
+class Objective(nn.Module):
+    """The cross-entropy over the tokens of an average batch, so that every token weighs the same.
+
+    Each worker is given the whole batch, makes the same random choices on it, and learns from its own rows.
+    """
+
+    def __init__(self, net: Net, plan: Plan, train: Samples, tokens_a_step: float, team: Team) -> None:
+        super().__init__()
+        self.net, self.plan, self.team = net, plan, team
+        self.share = np.float32(team.size / tokens_a_step)  # The workers' gradients are averaged.
+        self.counts = train.target.counts(net.config.vocabulary)
+        self.rare, self.rare_source = _stand_ins(self.counts, plan.learns_unknown[-1]), None
+        if train.source:
+            self.rare_source = _stand_ins(train.source.counts(net.config.source_vocabulary), plan.learns_unknown[0])
+        if self.rare is not None:
+            self.counts[UNKNOWN] += self.rare.sum() // 2
+        self.sampler = ColumnSampler(self.counts, plan.columns, tokens_a_step) if plan.columns else None
+
+    def _tensor(self, array: np.ndarray) -> Tensor:
+        return torch.as_tensor(array, device=self.net.output_bias.device)
+
+    def start_biases(self, known: int) -> None:
+        """The first `known` tokens have been trained before. The others' biases start from their frequencies."""
+        frequencies = np.log((self.counts + 0.1) / self.counts.sum()).astype(np.float32)
+        self.net.output_bias.data[known:] = self._tensor(frequencies)[known:]
+
+    def forward(self, batch: Batch, state: Tensors, random: np.random.Generator) -> tuple[Tensor, Tensors, float]:
+        """The loss, the state after the batch, and the weight of this worker's tokens in all."""
+        batch.inputs, batch.targets = (_hide(ids, self.rare, random) for ids in (batch.inputs, batch.targets))
+        if batch.source is not None:
+            batch.source = _hide(batch.source, self.rare_source, random)
+        bias: Tensor = self.net.output_bias
+        if self.sampler:
+            columns, corrections, batch.targets = self.sampler.draw(batch.targets, random)
+        batch = batch.part(self.team)
+        hidden, state = self.net(self._tensor(batch.inputs), *begin(self.net, batch, state))
+        weight = self.net.output_weight
+        if self.sampler:
+            weight = F.embedding(self._tensor(columns), weight, sparse=weight.is_cpu)
+            bias = bias.index_select(0, self._tensor(columns)) + self._tensor(corrections)
+        targets, shares = self._tensor(batch.targets.ravel()), batch.mask.ravel() * self.share
+        loss = cross_entropy(hidden.flatten(0, 1), weight, bias, targets, self._tensor(shares), self.plan.smoothing)
+        return loss, tuple(part.detach() for part in state), float(shares.sum())
+
+
+def _stand_ins(counts: Ids, wanted: bool) -> np.ndarray | None:
+    """Which ids were seen just once. Where the text has no unknown words, these stand in for them."""
+    rare = (counts == 1) & (np.arange(len(counts)) >= RESERVED)
+    return rare if wanted and rare.sum() > 2 * counts[UNKNOWN] else None
+
+
+def _hide(ids: Ids, rare: np.ndarray | None, random: np.random.Generator) -> Ids:
+    return ids if rare is None else np.where(rare[ids] & (random.random(ids.shape) < 0.5), UNKNOWN, ids)

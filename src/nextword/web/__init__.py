@@ -1,0 +1,70 @@
+"""The server: a playground page, and an API in our own form, OpenAI's and LibreTranslate's."""
+
+import os
+import socket
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import uvicorn
+from fastapi import FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
+from fastapi.middleware.cors import CORSMiddleware
+from starlette.exceptions import HTTPException
+from starlette.types import ASGIApp
+
+from nextword import __version__
+from nextword.errors import NextwordError, log
+from nextword.loading import load
+from nextword.model import Model
+from nextword.options import ServeOptions
+from nextword.web import api, libretranslate, openai, playground
+from nextword.web.guard import Guard, refusal
+from nextword.web.service import Service
+
+
+def create_app(models: Mapping[str, Model], options: ServeOptions) -> ASGIApp:
+    service = Service(models, options.cores)
+    # FastAPI's pages of documentation load scripts from outside, and its telemetry could carry users' text.
+    silent: Any = dict.fromkeys(("tracing", "metrics", "logs", "auto_configure"), False)
+    app = FastAPI(title="nextword", version=__version__, docs_url=None, redoc_url=None, telemetry=silent)
+    for part in (libretranslate, api, openai, playground):
+        part.add_routes(app, service)
+    for kind in (NextwordError, RequestValidationError, HTTPException):
+        app.add_exception_handler(kind, _explain)
+    guarded = Guard(app, options)
+    if not options.allow_origin:
+        return guarded
+    return CORSMiddleware(guarded, options.allow_origin, allow_methods=["GET", "POST"], allow_headers=["*"])
+
+
+async def _explain(request: Request, error: Exception) -> Response:
+    if isinstance(error, HTTPException):
+        return refusal(request.scope, error.status_code, error.detail)
+    if isinstance(error, RequestValidationError):
+        first = error.errors()[0]
+        return refusal(request.scope, 400, f"{'.'.join(map(str, first['loc'][1:2])) or 'The body'}: {first['msg']}.")
+    return refusal(request.scope, 400, str(error))
+
+
+def serve(paths: Sequence[str | os.PathLike[str]], **given: Any) -> None:
+    """Serves models, each under its folder's name, until Ctrl-C. `given` are `ServeOptions`."""
+    options = ServeOptions.of(given)
+    names = [Path(os.path.abspath(path)).name for path in paths]
+    if repeated := [name for name in names if names.count(name) > 1]:
+        raise NextwordError(f"Two models are called {repeated[0]}. A model's name is its folder's, so rename one.")
+    models = {name: load(path, threads=options.threads, device=options.device) for name, path in zip(names, paths)}
+    app, is_v6 = create_app(models, options), ":" in options.host
+    # The access log is off, as an address can hold a user's text.
+    config = uvicorn.Config(app, access_log=False, log_level="error", lifespan="off", timeout_graceful_shutdown=2)
+    family = socket.AF_INET6 if is_v6 else socket.AF_INET
+    try:
+        listener = socket.create_server((options.host, options.port), family=family, backlog=config.backlog)
+    except OSError as error:
+        raise NextwordError(f"Cannot listen there; try another --port or --host. {error.strerror}.") from None
+    with listener, suppress(KeyboardInterrupt):
+        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        host = f"[{options.host}]" if is_v6 else options.host
+        log.warning(f"Serving {', '.join(names)} at http://{host}:{listener.getsockname()[1]}")
+        uvicorn.Server(config).run([listener])

@@ -1,0 +1,93 @@
+"""Our own API: the Python calls, with the command line's JSON. One string gives one answer, and a list a list."""
+
+from functools import partial
+from typing import Any
+
+from fastapi import FastAPI, Response
+from fastapi.responses import JSONResponse
+
+from nextword import limits
+from nextword.errors import NextwordError
+from nextword.results import Output
+from nextword.translator import Translator
+from nextword.web import forms
+from nextword.web.service import LANGUAGE_MODEL, TRANSLATOR, Service, as_list, check_sources, check_work
+
+_TO_JSON = {confidence: partial(Output.to_json, confidence=confidence) for confidence in (False, True)}
+
+
+def add_routes(app: FastAPI, service: Service) -> None:
+    @app.post("/api/translate", response_model=forms.OutputAnswer | list[forms.OutputAnswer])
+    async def translate(request: forms.TranslateRequest) -> Response:
+        """Each line's translation: by a beam of 5, by argmax or by sampling."""
+        model, lines = service.find(request.model, TRANSLATOR), as_list(request.text)
+        if request.attention or request.trace:
+            check_drawable(model, lines, request)
+        answers = await service.translate(
+            model, lines, _TO_JSON[request.confidence], **forms.given(request, "confidence")
+        )
+        return JSONResponse(answers[0] if isinstance(request.text, str) else answers)
+
+    @app.post("/api/score", response_model=forms.ScoreAnswer | list[forms.ScoreAnswer])
+    async def score(request: forms.ScoreRequest) -> Response:
+        """Each line's log-probability; for a translator, that of given translations."""
+        model = service.find(request.model, LANGUAGE_MODEL if request.source is None else TRANSLATOR)
+        sides = [as_list(side) for side in (request.source, request.text) if side is not None]
+        if len(sides[0]) != len(sides[-1]):
+            raise NextwordError("Give as many of `source` as of `text`.")
+        for side in sides:
+            check_work(side)
+            if request.source is not None:
+                check_sources(model, side)
+
+        def score_rows(rows: list[Any]) -> list[dict[str, Any]]:
+            return [each.to_json() for each in model.score(*zip(*rows), words=request.words)] if rows else []
+
+        # In running text a line's score depends on those before it, so requests must stay apart.
+        key = object() if model.settings.get("stream") else (id(model), request.words)
+        answers = await service.batcher.map(key, score_rows, list(zip(*sides)))
+        return JSONResponse(answers[0] if isinstance(request.text, str) else answers)
+
+    @app.post("/api/predict", response_model=forms.PredictAnswer)
+    async def predict(request: forms.PredictRequest) -> Response:
+        """The likeliest next words."""
+        model = service.find(request.model, LANGUAGE_MODEL)
+        check_work([request.prompt])
+        function = partial(model.predict, top=request.top, partial=request.partial)
+        (found,) = await service.batcher.map((id(model), request.top, request.partial, 0), function, [request.prompt])
+        return JSONResponse({"candidates": [each._asdict() for each in found]})
+
+    @app.post("/api/generate", response_model=forms.GenerateAnswer)
+    async def generate(request: forms.GenerateRequest) -> Response:
+        """The prompt, continued: by sampling, by argmax or by beam search."""
+        model, options = service.find(request.model, LANGUAGE_MODEL), forms.given(request, "n", "stream", "confidence")
+        length = max(request.max_length or min(model.settings["longest_line"], 1_000), request.min_length or 0)
+        check_work([request.prompt], max(request.n, request.beam or 1), request.lines * length)
+        if request.stream:
+            if request.n != 1:
+                raise NextwordError("A stream holds one sample, so it cannot go with `n`.")
+            return await service.events({"text": piece} for piece in model.generate_stream(request.prompt, **options))
+        samples = await service.batcher.call(
+            lambda: [each.to_json(request.confidence) for each in model.generate(request.prompt, request.n, **options)]
+        )
+        return JSONResponse(samples[0] | {"samples": samples})
+
+    @app.get("/api/models")
+    async def models() -> dict[str, dict[str, Any]]:
+        """What `nextword info` says of each model, by name."""
+        return {name: model.info() for name, model in service.models.items()}
+
+    @app.get("/health")
+    async def health() -> dict[str, str]:
+        """Answers at once, without an API key, however full the queue is."""
+        return {"status": "ok"}
+
+
+def check_drawable(model: Translator, lines: list[str], request: forms.TranslateRequest) -> None:
+    """A trace or an attention map is far larger than its translation."""
+    asked = max(request.max_length or 0, request.min_length or 0)
+    if len(lines) > limits.DRAWN_LINES or asked > limits.DRAWN_TOKENS:
+        raise NextwordError(
+            f"With attention or a trace, the limits are {limits.DRAWN_LINES} lines and {limits.DRAWN_TOKENS} tokens."
+        )
+    check_sources(model, lines, limits.DRAWN_TOKENS)

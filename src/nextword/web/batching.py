@@ -1,0 +1,96 @@
+"""Runs models off the event loop. Requests that wait for the same thing go through the model together."""
+
+import asyncio
+import itertools
+import time
+from collections.abc import AsyncIterator, Callable, Hashable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, NamedTuple, TypeVar
+
+from nextword.errors import NextwordError, log
+from nextword.parallel import abandoned
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+Function = Callable[[list[Any]], Sequence[Any]]
+
+_BATCH_ITEMS = 512
+_SLICE_SECONDS = 0.01  # That a stream runs for, before others get a turn.
+_THREAD = "nextword-server"
+
+# The models' notices, such as those of unknown words, quote a user's text.
+log.addFilter(lambda record: not (record.threadName or "").startswith(_THREAD))
+
+
+class _Ticket(NamedTuple):
+    function: Function
+    items: list[Any]
+    answer: asyncio.Future[Any]
+
+
+class Batcher:
+    """Nothing waits for a batch to fill: one forms while the workers are busy."""
+
+    def __init__(self, workers: int) -> None:
+        self._pool, self._free = ThreadPoolExecutor(workers, _THREAD), workers
+        self._waiting: dict[Hashable, list[_Ticket]] = {}  # Oldest first.
+
+    async def map(
+        self, key: Hashable, function: Callable[[list[Item]], Sequence[Result]], items: list[Item]
+    ) -> list[Result]:
+        """`function` gives a result for each item. Calls with equal keys have functions that do the same."""
+        ticket = _Ticket(function, items, asyncio.get_running_loop().create_future())
+        self._waiting.setdefault(key, []).append(ticket)
+        self._start()
+        return list(await ticket.answer)
+
+    async def call(self, function: Callable[[], Result]) -> Result:
+        return (await self.map(object(), lambda _: [function()], [None]))[0]
+
+    async def stream(self, items: Iterator[Item]) -> AsyncIterator[list[Item]]:
+        """Draws a few items at a time, and only as they are asked for."""
+
+        def draw() -> list[Item]:
+            drawn, until = [], time.monotonic() + _SLICE_SECONDS
+            for item in items:
+                drawn.append(item)
+                if time.monotonic() > until:
+                    break
+            return drawn
+
+        while drawn := await self.call(draw):
+            yield drawn
+
+    def _start(self) -> None:
+        while self._free and self._waiting:
+            key = next(iter(self._waiting))
+            tickets = [each for each in self._waiting.pop(key) if not each.answer.done()]
+            sizes = itertools.accumulate(len(each.items) for each in tickets)
+            count = max(1, sum(size <= _BATCH_ITEMS for size in sizes))
+            if tickets[count:]:
+                self._waiting[key] = tickets[count:]
+            if tickets:
+                self._free -= 1
+                self._pool.submit(self._work, tickets[:count])
+
+    def _work(self, tickets: list[_Ticket]) -> None:
+        abandoned.set(lambda: all(each.answer.done() for each in tickets))
+        tickets[0].answer.get_loop().call_soon_threadsafe(self._finish, tickets, _outcomes(tickets))
+
+    def _finish(self, tickets: list[_Ticket], outcomes: list[Any]) -> None:
+        self._free += 1
+        self._start()
+        for ticket, outcome in zip(tickets, outcomes):
+            if not ticket.answer.done():
+                (ticket.answer.set_exception if isinstance(outcome, Exception) else ticket.answer.set_result)(outcome)
+
+
+def _outcomes(tickets: list[_Ticket]) -> list[Any]:
+    """Each ticket's results, or its error. One request's mistake does not fail the others."""
+    try:
+        results = iter(tickets[0].function([item for each in tickets for item in each.items]))
+    except Exception as error:
+        if tickets[1:] and isinstance(error, NextwordError):
+            return [_outcomes([each])[0] for each in tickets]
+        return [error] * len(tickets)
+    return [list(itertools.islice(results, len(each.items))) for each in tickets]

@@ -1,0 +1,91 @@
+"""The served models, and the limits on what one request may ask of them."""
+
+import json
+from collections.abc import AsyncIterator, Callable, Iterator, Mapping, Sequence
+from typing import Any, TypeVar
+
+from starlette.exceptions import HTTPException
+from starlette.responses import StreamingResponse
+
+from nextword import limits
+from nextword.errors import NextwordError
+from nextword.model import Model
+from nextword.results import Output
+from nextword.translator import BEAM, Translator
+from nextword.web.batching import Batcher
+
+Result = TypeVar("Result")
+LANGUAGE_MODEL, TRANSLATOR = "language model", "translator"
+
+
+class Service:
+    def __init__(self, models: Mapping[str, Any], workers: int) -> None:
+        self.models, self.batcher = dict(models), Batcher(max(2, workers))
+        for model in models.values():  # Opens graphs and compiles kernels, so that no request waits for that.
+            if isinstance(model, Translator):
+                model.translate("a", max_length=2, notices=False).to_json()
+            else:
+                model.predict(), model.score("")
+
+    def find(self, name: str | None, task: str | None = None) -> Any:
+        """The model of that name. With no name, the only one for the task."""
+        fitting = [each for each, model in self.models.items() if task in (None, model.settings["task"])]
+        if name in fitting or (name is None and len(fitting) == 1):
+            return self.models[name or fitting[0]]
+        if name in self.models:
+            raise NextwordError(f"{name} is not a {task}.")
+        choice = f"Give `model` as one of: {', '.join(fitting)}." if fitting else f"No {task} is being served."
+        raise HTTPException(400 if name is None and fitting else 404, choice)
+
+    async def translate(
+        self, model: Translator, lines: list[str], finish: Callable[[Output], Result], **options: Any
+    ) -> list[Result]:
+        """`finish` runs on each output, off the event loop. Calls share a batch if it is the same function."""
+        width = max(options.get("beam") or BEAM, options.get("n_best") or 1)
+        check_work(lines, width, max(options.get("max_length") or 0, options.get("min_length") or 0))
+        check_sources(model, lines)
+
+        def translate(batch: list[str]) -> list[Result]:
+            return [finish(each) for each in model.translate(batch, notices=False, **options)]
+
+        return await self.batcher.map((id(model), finish, repr(options)), translate, lines)
+
+    async def events(self, objects: Iterator[Any]) -> StreamingResponse:
+        """Server-sent events. The first is drawn now, so that a mistake still gets its status."""
+        slices = self.batcher.stream(objects)
+        first: list[Any] = await anext(slices, [])
+
+        def lines(some: list[Any]) -> str:
+            return "".join(f"data: {json.dumps(each)}\n\n" for each in some)
+
+        async def body() -> AsyncIterator[str]:
+            yield lines(first)
+            async for some in slices:
+                yield lines(some)
+            yield "data: [DONE]\n\n"
+
+        return StreamingResponse(body(), media_type="text/event-stream")
+
+
+def as_list(text: str | list[str]) -> list[str]:
+    return [text] if isinstance(text, str) else text
+
+
+def check_work(texts: Sequence[Sequence[Any]], width: int = 1, written: int = 0) -> None:
+    """`width` is the branches or samples of each text, and `written` the most tokens asked of each."""
+    work = width * sum(max(len(text), written) for text in texts)
+    for amount, limit, what in [
+        (len(texts), limits.REQUEST_LINES, "lines"),
+        (sum(map(len, texts)), limits.REQUEST_CHARACTERS, "characters"),
+        (width, limits.REQUEST_WIDTH, "branches or samples"),
+        (written, limits.REQUEST_TOKENS, "tokens to write"),
+        (work, limits.REQUEST_WORK, "branches or samples times length"),
+    ]:
+        if amount > limit:
+            raise NextwordError(f"The request is over the server's limit of {limit:,} {what}.")
+
+
+def check_sources(model: Model, lines: Sequence[str], most: int = limits.TRAINING_PAIR_TOKENS) -> None:
+    for number, line in enumerate(lines, 1):
+        if 4 * len(line) >= most and len(model.tokenisers[0].encode([line])) > most:
+            raise NextwordError(f"Line {number} is over the server's limit of {most} tokens. Split it into sentences.")
