@@ -113,7 +113,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("reader", choices=["arpa", "folder"])
     parser.add_argument("work", type=Path, help="a folder for scratch files")
-    parser.add_argument("--seconds", type=float, default=600)
+    parser.add_argument("--seconds", type=float, default=600, help="of CPU time")
     parser.add_argument("--seeds", type=int, nargs=2, default=[0, 10**9], metavar=("FIRST", "STOP"))
     parser.add_argument("--no-bounds", action="store_true", help="use the kernels as they are compiled already")
     arguments = parser.parse_args()
@@ -124,9 +124,9 @@ if __name__ == "__main__":
 
     logging.disable(), warnings.simplefilter("ignore"), faulthandler.enable()
     case = (arpa_cases if arguments.reader == "arpa" else folder_cases)(arguments.work)
-    outcomes, failures, until = Counter(), {}, time.monotonic() + arguments.seconds
+    outcomes, failures, until = Counter(), {}, time.process_time() + arguments.seconds
     for seed in range(*arguments.seeds):
-        if time.monotonic() > until:
+        if time.process_time() > until:
             break
         (arguments.work / "seed").write_text(str(seed))  # It outlives a crash.
         faulthandler.dump_traceback_later(60, exit=True)

@@ -4,6 +4,8 @@ import errno
 import json
 import os
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -138,3 +140,11 @@ def test_a_checkpoint_saved_in_format_1_still_resumes(tmp_path):
     shutil.copytree(FIXTURES / "stopped", tmp_path / "run")
     model = nextword.train_language_model(sentences(300), output=tmp_path / "run", resume=True)
     assert model.info()["training"]["steps"] == 20 and model.history[0]["step"] < 7
+
+
+@pytest.mark.parametrize("reader", ["arpa", "folder"])
+def test_a_little_fuzzing(reader, tmp_path):
+    script = Path(__file__).parents[1] / "benchmarks" / "fuzz.py"
+    arguments = [sys.executable, script, reader, tmp_path, "--seeds", "0", "150", "--no-bounds"]
+    done = subprocess.run(arguments, capture_output=True, text=True)
+    assert done.returncode == 0 and "refused" in done.stdout and "worked" in done.stdout, done.stdout + done.stderr

@@ -81,10 +81,11 @@ def test_a_translation_its_attention_and_its_tree(page):
     expect(page.locator("#outputs li")).to_have_count(4)
     expect(page.locator("#attention th[scope=row]")).to_have_text(["three", "two", "one", "</s>"])
     expect(page.locator("#tree .nw-best .nw-token")).to_have_text(["three", "two", "one", "</s>"])
-    for kind in ("kept", "dropped", "finished"):
+    for kind in ("kept", "finished"):
         expect(page.locator(f"#tree svg .nw-{kind}")).to_have_count(
             sum(len(getattr(step, kind)) for step in output.trace)
         )
+    expect(page.locator("#tree [data-step='2'] .nw-dropped")).to_have_count(4)
     page.locator("#step").press("Home"), page.keyboard.press("ArrowRight")
     expect(page.locator("#tree [data-step]:not(.later)")).to_have_count(2)
     page.click("#play")
@@ -113,8 +114,8 @@ def test_right_to_left_text_and_markup_at_phone_width_in_the_dark(page):
         assert first > second and page.evaluate("document.documentElement.scrollWidth") <= 360
 
     page.select_option("#first", MARKUP), page.select_option("#second", "")
-    page.fill("#text", "دو تین ")
-    check(".surprisal span", 2)
+    page.fill("#text", "دو ایک <im")
+    check(".surprisal span", 3)
     expect(page.locator(".next")).to_contain_text(MARKUP)
     page.get_by_role("link", name="Translate").click()
     page.select_option("#translator", "urdu")

@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import psutil
 import pytest
+import torch
 from conftest import number_pairs, sentences, wait_until
 
 import nextword
@@ -38,11 +39,11 @@ def test_two_workers_equal_one_on_the_joined_batch(write, tmp_path, monkeypatch)
 import json
 for name, (data, options) in json.load(open({str(write("runs", json.dumps(runs)))!r})).items():
     train = nextword.train_translator if name == "pairs" else nextword.train_language_model
-    assert train(data, output={str(tmp_path)!r} + "/" + name, **options).info()["training"]["best"]
+    assert train(data, output={str(tmp_path)!r} + "/" + name, **options).info()["training"]["workers"] == 2
 """
     done = subprocess.run(list(map(str, [*TORCHRUN, write("s.py", script)])), capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
-    monkeypatch.setattr("nextword.training.loop.compute_dtype", lambda _: __import__("torch").float32)
+    monkeypatch.setattr("nextword.training.loop.compute_dtype", lambda _: torch.float32)
     for name, (data, options) in runs.items():
         alone = (nextword.train_translator if name == "pairs" else nextword.train_language_model)(data, **options)
         together = nextword.load(tmp_path / name)

@@ -135,14 +135,17 @@ class Model:
 
     def plot_history(self, path: str | os.PathLike[str], overwrite: bool = False) -> None:
         """Draws the learning curves in a .png, .svg or .pdf file."""
-        from nextword.pictures.charts import learning_curves
-
         if (kind := Path(path).suffix[1:].lower()) not in ("png", "svg", "pdf"):
             raise NextwordError(f"A picture's name ends in .png, .svg or .pdf, and {path} does not.")
         if not self.history:
             raise NextwordError(f"This {self.arch} model has no learning curve, as it was not trained in steps.")
         with replacing(path, overwrite) as partial:
-            partial.write_bytes(learning_curves(self.history, kind))
+            partial.write_bytes(self.draw_history(kind))
+
+    def draw_history(self, kind: str = "svg") -> bytes:
+        from nextword.pictures.charts import learning_curves
+
+        return learning_curves(self.history, bool(self.settings["training"]["plan"]["columns"]), kind)
 
     def export_onnx(self, folder: str | os.PathLike[str], overwrite: bool = False) -> None:
         """Writes the graphs, the tokenisers and a description of them, to use without nextword."""

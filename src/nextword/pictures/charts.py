@@ -41,10 +41,13 @@ def chart(title: str, x: str, y: str, lines: Sequence[Line], kind: str = "svg") 
     return picture.getvalue()
 
 
-def learning_curves(history: Sequence[dict[str, Any]], kind: str = "svg") -> bytes:
+def learning_curves(history: Sequence[dict[str, Any]], sampled: bool, kind: str = "svg") -> bytes:
+    """A training loss that is `sampled` is over a part of the vocabulary, and so is lower than the true one."""
     lines = [
         Line(name, [(point["tokens"], point[key]) for point in history if point.get(key)], colour)
-        for colour, (name, key) in enumerate([("Training", "loss"), ("Validation", "valid_loss")])
+        for colour, (name, key) in enumerate(
+            [("Training" + ", sampled" * sampled, "loss"), ("Validation", "valid_loss")]
+        )
     ]
     return chart("Learning curves", "Training tokens", "Nats a token", [line for line in lines if line.points], kind)
 

@@ -19,12 +19,14 @@ def _width(label: str) -> float:
 
 def beam_tree(trace: Sequence[TraceStep], result: Sequence[int], label: Callable[[int], str]) -> str:
     """Each step is a `<g data-step>`. A box gives a branch's last token, and the probability of the whole branch."""
+    rows = 2 * max(len(step.kept) for step in trace)  # Finished branches take the rows of the last dropped ones.
+    shown = [step._replace(dropped=step.dropped[: max(0, rows - len(step.kept + step.finished))]) for step in trace]
     columns = [
         sorted(
             ((kind, place, each) for kind, group in step._asdict().items() for place, each in enumerate(group)),
             key=lambda node: -node[2].logprob,
         )
-        for step in trace
+        for step in shown
     ]
     columns = [column for column in columns if column]
     widths = [max(_width(label(branch.token)) for *_, branch in column) for column in columns]

@@ -86,7 +86,7 @@ class Trainer:
         objective = Objective(net, plan, train, train.tokens / len(self.batches), team)
         objective.start_biases(known)
         self.optimiser = Optimiser(net, plan, self.dtype)
-        self.objective = objective if team.size == 1 else DistributedDataParallel(objective, broadcast_buffers=False)
+        self.objective = objective if team.size == 1 else DistributedDataParallel(objective)
         self.best_weights = self.optimiser.weights.clone()
         self.random, self.record = np.random.default_rng([seed, 2]), Record()
         self.state: Tensors = ()

@@ -11,7 +11,7 @@ from fastapi.responses import FileResponse
 from fastapi.staticfiles import StaticFiles
 
 from nextword.pictures import style_sheet
-from nextword.pictures.charts import image, learning_curves
+from nextword.pictures.charts import image
 from nextword.pictures.words import bars
 from nextword.results import Output
 from nextword.web import forms
@@ -73,7 +73,7 @@ def add_routes(app: FastAPI, service: Service) -> None:
     @cache
     def curves_of(model: Any) -> str:
         with drawing:  # Matplotlib's settings are shared by all threads.
-            return image("Learning curves", learning_curves(model.history)) if model.history else ""
+            return image("Learning curves", model.draw_history()) if model.history else ""
 
     @router.post("/playground/curves")
     async def curves(request: forms.ModelRequest) -> dict[str, str]:
