@@ -47,9 +47,8 @@ def startup(arguments):
         line = write_lines(Path("one.txt"), ["Ein Mann liest ein Buch."])
         floor = best_of(7, lambda: run(sys.executable, "-c", "import numpy")).seconds
         heading("Command", "Seconds", f"Times importing NumPy, {floor:.3f} s")
-        for each in ["--help", "translate mt-lstm", "predict lstm A", "generate lstm", "score lstm", "info lstm"] + [
-            "score ngram", "predict ngram A", "export lstm --onnx exported --overwrite",
-        ]:  # fmt: skip
+        using = ["translate mt-lstm", "predict lstm A", "generate lstm", "score lstm", "score ngram", "predict ngram A"]
+        for each in ["--help", *using, "info lstm", "export lstm --onnx exported --overwrite"]:
             seconds = best_of(7, lambda each=each: command(*each.split(), stdin=line)).seconds
             row(f"`{each}`", f"{seconds:.3f}", f"{seconds / floor:.1f}")
 
@@ -119,19 +118,20 @@ def others(arguments):
     )
     heading("Command", "Python, s", "Command, s")
     with folder_of(arguments):
-        load = nextword.load
-        nextword.train_language_model(novels, arch="ngram", output="novels", overwrite=True)
+        load, count, mix = nextword.load, nextword.train_language_model, nextword.mix
+        count(novels, arch="ngram", output="novels", overwrite=True)
+        out = "-o out --overwrite"
         for words, call in {
-            f"train {novels} --arch ngram -o out --overwrite": lambda: nextword.train_language_model(novels, arch="ngram", output="out", overwrite=True),
+            f"train {novels} --arch ngram {out}": lambda: count(novels, arch="ngram").save("out", True),
             f"eval novels {novels}": lambda: load("novels").evaluate(novels),
             f"eval lstm {english}": lambda: load("lstm").evaluate(english),
             f"eval mt-lstm --source {german} --target {english}": lambda: load("mt-lstm").evaluate(german, english),
             "generate lstm -n 5000": lambda: load("lstm").generate(n=5_000),
-            f"mix ngram novels --valid {novels} -o out --overwrite": lambda: nextword.mix(["ngram", "novels"], novels).save("out", True),
+            f"mix ngram novels --valid {novels} {out}": lambda: mix(["ngram", "novels"], novels).save("out", True),
             "export novels --arpa out.arpa --overwrite": lambda: load("novels").export_arpa("out.arpa", True),
-            "export out.arpa -o out --overwrite": lambda: load("out.arpa").save("out", True),
+            f"export out.arpa {out}": lambda: load("out.arpa").save("out", True),
             "export lstm --word2vec out.txt --overwrite": lambda: load("lstm").export_word2vec("out.txt", True),
-        }.items():  # fmt: skip
+        }.items():
             shown = words.replace(f"{arguments.data}/", "").replace(" --overwrite", "")
             row(f"`{shown}`", f"{seconds_of(call, 2):.2f}", f"{command(*words.split(), keep_output=False).seconds:.2f}")
 

@@ -98,7 +98,7 @@ def test_fine_tuning_learns_new_words_and_keeps_old_ones(tokens, tmp_path):
     old = language_model("lstm", tokens, steps=250, embedding=48)
     old.save(tmp_path)
     lines = [line.replace("dog", "yak") for line in sentences(300, seed=7)]
-    tuned = nextword.train_language_model(lines, from_model=tmp_path, steps=60, threads=1)
+    tuned = nextword.train_language_model(lines, from_model=tmp_path, steps=60, learning_rate=0.0084, threads=1)
     tuned.save(tmp_path / "tuned")
     fresh = nextword.train_language_model(lines, tokens_from=tmp_path / "tuned", steps=60, embedding=48, threads=1)
     assert tuned.vocabulary[: len(old.vocabulary)] == old.vocabulary and tuned.score("the yak sees a dog").oov == 0

@@ -157,6 +157,9 @@ class TrainOptions(Hardware):
     textbook: bool = _net(False, "The equations as taught: full softmax, untied weights, no skips.")
     dropout: float | None = _net(None, "Share of units dropped in training.", 0, 0.9)
     learning_rate: float | None = _net(None, "Peak learning rate.", high=1_000, above=0)
+    plateau: float | None = _net(None, "Share of the budget after which the rate falls to zero.", 0, 0.99)
+    weight_decay: float | None = _net(None, "AdamW's weight decay.", 0, 10)
+    label_smoothing: float | None = _net(None, "Share of a target's probability given to all tokens.", 0, 0.9)
     batch_tokens: int | None = _net(None, "Tokens in a batch.", 1, 1_000_000)
 
     smoothing: float | None = _counts(None, "A bigram adds this to every count. Default: 1; 0 with --textbook.", 0, 1e9)

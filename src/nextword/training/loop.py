@@ -26,7 +26,7 @@ from nextword.training.recipe import Plan
 from nextword.training.samples import Samples
 from nextword.training.validation import describe_point, is_better, validate, validation_batches
 
-_WARM_UP_STEPS, _PLATEAU = 40, 0.3
+_WARM_UP_STEPS = 40
 _MOST_FAILURES = 10
 _FINAL_VALIDATION = 10  # Times the size of the others, at most.
 
@@ -62,10 +62,10 @@ class Checkpoints:
         self._due = after + (self._seconds or max(min(before - self._start, 60), 100 * (after - before)))
 
 
-def pace(record: Record) -> float:
+def pace(record: Record, plateau: float) -> float:
     """The share of the peak rate: a short warm-up, a plateau, then a straight line to zero."""
     warm = max((record.steps + 1) / _WARM_UP_STEPS, record.done * 10)
-    return min(1.0, warm, (1 - record.done) / (1 - _PLATEAU))
+    return min(1.0, warm, (1 - record.done) / (1 - plateau))
 
 
 class Trainer:
@@ -102,7 +102,7 @@ class Trainer:
             loss, self.state, weight = self.objective(batch, self.state, self.random)
         loss.backward()
         record.batches += 1
-        if not self.optimiser.step(pace(record)):
+        if not self.optimiser.step(pace(record, self.plan.plateau)):
             self.state = tuple(part if part.dtype == torch.int64 else torch.zeros_like(part) for part in self.state)
             return False
         record.steps, record.tokens = record.steps + 1, record.tokens + int(batch.mask.sum())

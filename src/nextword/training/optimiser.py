@@ -10,7 +10,7 @@ from torch.optim.adamw import adamw
 from nextword.nets import Net
 from nextword.training.recipe import Plan
 
-_CLIP, _BETAS, _DECAY = 1.0, (0.9, 0.98), 0.1
+_CLIP, _BETAS = 1.0, (0.9, 0.98)
 
 
 def orthogonalise(matrices: Tensor) -> Tensor:
@@ -66,9 +66,9 @@ class Optimiser:
             ahead = gradient.add_(momentum, alpha=_BETAS[0] * excess)
             update = orthogonalise(ahead.view(shape).to(self.dtype))
             rate = pace * plan.muon_rate
-            weights.mul_(1 - rate * _DECAY / 2).view(shape).add_(update, alpha=-rate * 0.2 * max(shape[1:]) ** 0.5)
+            weights.mul_(1 - rate * plan.decay / 2).view(shape).add_(update, alpha=-rate * 0.2 * max(shape[1:]) ** 0.5)
         # The functional form: the optimiser classes import the compiler, which takes a second.
-        for (weights, gradient, momentum, variance), steps, decay in zip(groups[-2:], self.steps, (_DECAY, 0.0)):
+        for (weights, gradient, momentum, variance), steps, decay in zip(groups[-2:], self.steps, (plan.decay, 0.0)):
             adamw(
                 [weights], [gradient], [momentum], [variance], [], [steps],
                 fused=True, grad_scale=self.weights.new_tensor(excess), amsgrad=False, maximize=False,

@@ -1,7 +1,7 @@
 """Chooses the net and the schedule from the data's measured properties and the budget.
 
 The width is the one at which the budget shows the net a few tokens for each weight that a token passes
-through, unless the data is too small for that. Dropout grows with the passes over the data.
+through, unless the data is too small for that. Dropout and weight decay grow with the passes over the data.
 """
 
 import math
@@ -17,7 +17,9 @@ from nextword.text.tokens import Tokeniser
 from nextword.training.samples import Samples
 
 _WIDTHS = (64, 96, 128, 160, 192, 256, 320, 384, 448, 512, 640, 768, 1024)
+_DEEPER_FROM = 640  # A net that could be this wide gets twice the layers.
 _COLUMNS = 1024
+_PLAIN_DECAY, _PLATEAU = 0.1, 0.3
 _SMALL_VOCABULARY = 500  # Under this, tokens are about as small as characters.
 
 
@@ -63,6 +65,8 @@ class Plan:
     valid_tokens: int
     by_exact_match: bool
     learns_unknown: tuple[bool, ...]  # For each side.
+    decay: float = _PLAIN_DECAY
+    plateau: float = _PLATEAU  # The share of the budget before the rate begins to fall.
 
 
 @dataclass(frozen=True)
@@ -110,9 +114,10 @@ def make_plan(task: Task, options: TrainOptions, parent: NetConfig | None = None
 
     wanted = habits.tokens_a_weight * (3 if size < _SMALL_VOCABULARY else 1)  # A character teaches less than a word.
     widths = [width for width in _WIDTHS if width <= max(64, habits.widest * task.tokens**0.5)]
-    config = _shape(
-        task, options, habits, min(widths, key=lambda each: abs(math.log(shown(each) / weights(each) / wanted)))
-    )
+    width = min(widths, key=lambda each: abs(math.log(shown(each) / weights(each) / wanted)))
+    if width >= _DEEPER_FROM and not (options.layers or options.hidden or options.embedding or options.textbook):
+        return make_plan(task, replace(options, layers=2 * habits.layers), parent)
+    config = _shape(task, options, habits, width)
     if parent:
         config = replace(parent, vocabulary=size, source_vocabulary=config.source_vocabulary)
     width = config.embedding
@@ -122,6 +127,7 @@ def make_plan(task: Task, options: TrainOptions, parent: NetConfig | None = None
     overuse = math.log(max(shown(width) / task.tokens, 1))
     usual_rate = (habits.translator_rate if task.translates else habits.rate) * min(1.4, (256 / width) ** 0.5)
     rate = options.learning_rate or round(usual_rate / (2 if parent else 1), 5)
+    decay = _decay(task, overuse, rate * shown(width) / min(batch, task.tokens))
     checks = 20 if task.short_strings else 10 if overuse > 2 else 5
     # Where the clock counts, validation takes a thirtieth of the work at most.
     affordable = shown(width) * 3 * weights(width) / (weights(width) + size * width) / checks / 30
@@ -131,14 +137,34 @@ def make_plan(task: Task, options: TrainOptions, parent: NetConfig | None = None
         columns=columns,
         rate=rate,
         muon_rate=round(habits.muon * rate, 5),
-        smoothing=0.1 if task.translates and not options.textbook else 0.0,
+        smoothing=_unless(options.label_smoothing, 0.1 if task.translates and not options.textbook else 0.0),
         steps=steps,
         epochs=options.epochs,
         checks=checks,
         valid_tokens=max(2_000, round(affordable)) if options.minutes else 200_000,
         by_exact_match=task.short_strings,
         learns_unknown=tuple(each.kind != "subword" for each in task.tokenisers),
+        decay=_unless(options.weight_decay, _PLAIN_DECAY if parent or options.textbook else decay),
+        plateau=_unless(options.plateau, _PLATEAU),
     )
+
+
+def _unless(given: float | None, chosen: float) -> float:
+    return chosen if given is None else given
+
+
+def _decay(task: Task, overuse: float, travel: float) -> float:
+    """AdamW forgets a weight in 1 / (rate * decay) steps. The more passes, the more often a run should do that.
+
+    `travel` is the rate times the steps.
+    """
+    forgettings = 0.7 + (1.05 if task.translates else 1.8) * overuse**2
+    return round(min(0.8, max(0.02, forgettings / travel)), 2)
+
+
+def useful_tokens(operations: float, vocabulary: int) -> float:
+    """More than any net that the recipe picks could be shown, as tokens = k * weights and operations = 6 * both."""
+    return (operations / 6 * (48 if vocabulary < _SMALL_VOCABULARY else 16)) ** 0.5
 
 
 def _useful_steps(task: Task, batch: int, timed: bool) -> int:
@@ -152,7 +178,8 @@ def _with_dropout(config: NetConfig, task: Task, options: TrainOptions, habits: 
     """`overuse` is the logarithm of the passes over the data."""
     if options.dropout is not None:
         return replace(config, dropout=options.dropout, weight_dropout=0.0)
-    usual = min(0.3 if config.embedding <= 256 else 0.45, 0.03 * overuse**2 if task.translates else 0.09 * overuse)
+    growth = 0.03 + 0.008 * overuse if task.translates else 0.09
+    usual = min(0.3 if config.embedding <= 256 else 0.45, growth * overuse)
     rate = round(habits.dropout * usual, 2)
     return replace(config, dropout=rate, weight_dropout=0.0 if config.textbook or task.translates else rate)
 
@@ -200,6 +227,7 @@ def _inner_weights(config: NetConfig) -> int:
 def describe(config: NetConfig, plan: Plan, parameters: int) -> str:
     return (
         f"Net: {config.arch}, {plural(config.layers, 'layer')}, embedding {config.embedding}, hidden {config.hidden}, "
-        f"{parameters:,} parameters; dropout {config.dropout}, {plan.batch_tokens:,} tokens a batch, "
-        f"learning rate {plan.rate}."
+        f"{parameters:,} parameters; dropout {config.dropout}, weight decay {plan.decay}, "
+        f"label smoothing {plan.smoothing}; {plan.batch_tokens:,} tokens a batch, "
+        f"learning rate {plan.rate} until {plan.plateau:.0%} of the budget."
     )

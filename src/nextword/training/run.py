@@ -5,7 +5,7 @@ import signal
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
@@ -26,7 +26,7 @@ from nextword.text.corpus import Corpus
 from nextword.text.tokens import UNKNOWN, Tokeniser
 from nextword.training.hardware import training_rate, tuned_process
 from nextword.training.loop import Checkpoints, Trainer
-from nextword.training.recipe import Plan, Task, describe, make_plan
+from nextword.training.recipe import Plan, Task, describe, make_plan, useful_tokens
 from nextword.training.samples import Samples, encode, hold_out, report_quality
 
 SAVING_SECONDS = 1.5  # Kept back from a budget of time, to export, save and exit.
@@ -67,9 +67,10 @@ class Run:
 
 def train_net(job: Job, save_checkpoint: Callable[[Run], None] | None) -> Run:
     options, device = job.options, find_device(job.options.device)
-    train, valid = _split(job)
-    with tuned_process(options.cores, options.seed), _stoppable() as stop:
+    with tuned_process(options.cores, options.seed), ExitStack() as stack:
         deadline, rate = job.began + job.seconds - SAVING_SECONDS, training_rate(device) if options.minutes else 0.0
+        train, valid = _split(job, rate)
+        stop = stack.enter_context(_stoppable())
         trainer = _trainer(job, train, valid, max(deadline - time.monotonic(), 0.01) * rate if rate else None, device)
         parameters = trainer.optimiser.weights.numel()
         log.info(describe(trainer.net.config, trainer.plan, parameters))
@@ -99,11 +100,15 @@ def train_net(job: Job, save_checkpoint: Callable[[Run], None] | None) -> Run:
         return outcome()
 
 
-def _split(job: Job) -> tuple[Samples, Samples | None]:
-    def is_late() -> bool:
-        return bool(job.team.most(time.monotonic() > job.began + max(0.4 * 60 * (job.options.minutes or 0), 6))[0])
+def _split(job: Job, rate: float) -> tuple[Samples, Samples | None]:
+    seconds = 60 * (job.options.minutes or 0)
 
-    train = encode(job.corpora[0], job.tokenisers, job.options.cores, is_late if job.options.minutes else None)
+    def is_enough(tokens: int) -> bool:
+        """A budget of time is not spent on encoding text that it could never show the net."""
+        plenty = useful_tokens(max(seconds, 10) * rate * job.team.size, len(job.tokenisers[-1]))
+        return bool(job.team.most(tokens > plenty or time.monotonic() > job.began + max(0.4 * seconds, 6))[0])
+
+    train = encode(job.corpora[0], job.tokenisers, job.options.cores, is_enough if seconds else None)
     valid: Samples | None
     if len(job.corpora) > 1:
         valid = encode(job.corpora[1], job.tokenisers)

@@ -86,15 +86,18 @@ class Samples:
 
 
 def encode(
-    corpus: Corpus, tokenisers: list[Tokeniser], threads: int = 1, is_late: Callable[[], bool] | None = None
+    corpus: Corpus, tokenisers: list[Tokeniser], threads: int = 1, is_enough: Callable[[int], bool] | None = None
 ) -> Samples:
-    """The corpus as ids: `tokenisers` has the source's, if any, then the target's."""
+    """The corpus as ids: `tokenisers` has the source's, if any, then the target's.
+
+    With `is_enough`, which is told the tokens so far, blocks come in random order until it says so.
+    """
     files = [tempfile.TemporaryFile() for _ in tokenisers]  # noqa: SIM115
     lengths: list[list[Ids]] = [[] for _ in files]
     keys = []
     for file in files:
         file.write(np.int32(END).tobytes())
-    for block in corpus.blocks(shuffled=bool(is_late) and not corpus.stream):
+    for block in corpus.blocks(shuffled=bool(is_enough)):
         for side, (lines, tokeniser) in enumerate(zip(block, tokenisers)):
             ids = tokeniser.encode(lines, corpus.stream, threads)
             files[side].write(ids.tobytes())
@@ -102,7 +105,7 @@ def encode(
             lengths[side].append(np.diff(starts).astype(np.int32))
             if side == 0 and not corpus.stream:
                 keys.append(_line_keys(ids, starts))
-        if is_late and is_late() and (done := sum(map(len, lengths[0]))) < corpus.count:
+        if is_enough and is_enough(files[-1].tell() // 4) and (done := sum(map(len, lengths[0]))) < corpus.count:
             log.warning(f"The budget leaves time for {done:,} of the {corpus.count:,} lines. The rest go unused.")
             break
     sides = []
