@@ -82,7 +82,7 @@ def families(arguments):
 def interfaces(arguments):
     novels = read_lines(arguments.data / "books/test.txt.gz")
     german, english = (read_lines(arguments.data / f"multi30k/train.{side}") for side in ("de", "en"))
-    heading("Job", "One line, ms: Python", "HTTP", "Lines", "Seconds: Python", "Command", "HTTP, 1,000 lines a request")
+    heading("Job", "One line, ms: Python", "HTTP", "Lines", "Seconds: Python", "Command", "HTTP, 500 lines a request")
     with folder_of(arguments), server("ngram", "lstm", "mt-lstm") as (_, port):
         for verb, name, lines, options in [
             ("score", "ngram", novels * 20, {}),
@@ -100,7 +100,7 @@ def interfaces(arguments):
 
             single = statistics.median(seconds_of(lambda: call(line, **options), 1) for line in lines[:200])
             part = lines[: min(len(lines) // 4, 100_000)]  # HTTP is timed on a part, and scaled.
-            http = sum(over_http(part[at : at + 1_000] for at in range(0, len(part), 1_000))) * len(lines) / len(part)
+            http = sum(over_http(part[at : at + 500] for at in range(0, len(part), 500))) * len(lines) / len(part)
             row(
                 f"`{' '.join(map(str, [verb, name, *flags]))}`",
                 f"{1e3 * single:.2f}",

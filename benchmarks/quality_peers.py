@@ -14,6 +14,8 @@ from quality_tasks import read_lines, write_lines
 
 ENVIRONMENT = os.environ | {
     "OMP_NUM_THREADS": "1",
+    "MALLOC_MMAP_THRESHOLD_": str(32 << 20),  # As nextword sets for itself. Page faults are else a tenth of the time.
+    "MALLOC_TRIM_THRESHOLD_": str(1 << 30),
     "TORCH_FORCE_NO_WEIGHTS_ONLY_LOAD": "1",
     "WANDB_MODE": "disabled",
     "HF_HUB_DISABLE_TELEMETRY": "1",

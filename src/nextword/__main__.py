@@ -1,4 +1,17 @@
-from nextword.cli import main
+"""Where the `nextword` command starts."""
+
+import atexit
+import gc
+
+
+def run() -> None:
+    # Imports make many objects and no garbage. Searching them for it, then and at exit, is a fifth of a short command.
+    gc.set_threshold(200_000)
+    atexit.register(gc.freeze)
+    from nextword.cli import main
+
+    main()
+
 
 if __name__ == "__main__":
-    main()
+    run()

@@ -1,5 +1,6 @@
 """A translator, with strings in and out."""
 
+import bisect
 import itertools
 import math
 import os
@@ -16,7 +17,7 @@ from nextword.evaluation.translation import Quality, judge
 from nextword.folder import Saved
 from nextword.model import Model
 from nextword.options import LM_WEIGHT, DecodeOptions, Hardware, check_count
-from nextword.parallel import map_threads
+from nextword.parallel import even_ranges, map_threads
 from nextword.results import Output, Results
 from nextword.scoring import Scored
 from nextword.search.beam import TraceStep
@@ -30,6 +31,7 @@ from nextword.text.tokens import END, Floats, Ids, Tokeniser, nfc, split_ids
 BEAM = 5
 _WIDEST_FAST_BEAM = 64
 _LINES, _ROWS, _SOURCE_TOKENS = 160, 400, 4096  # The most in a batch; a row is a branch.
+_FEW_LINES = 12  # So few do not repay a second thread.
 
 
 class Translator(Model):
@@ -203,16 +205,19 @@ def _lines(text: Any) -> list[str]:
 
 
 def _batches(sources: list[Ids], most: int, threads: int) -> list[list[int]]:
-    """The lines that are not blank. A batch has one padded width, the one each line has alone."""
-    by_width: dict[int, list[int]] = {}
-    for row, source in enumerate(sources):
-        if len(source) > 1:
-            by_width.setdefault(source_width(len(source)), []).append(row)
+    """The lines that are not blank. A batch has one padded width, unless there are too few lines to fill those."""
+    order = sorted((row for row, each in enumerate(sources) if len(each) > 1), key=lambda row: len(sources[row]))
+    lengths = [len(sources[row]) for row in order]
+    if 0 < len(order) <= most and len(order) * lengths[-1] <= _SOURCE_TOKENS:
+        work = list(itertools.accumulate(length**1.5 for length in lengths))  # A long line also takes more steps.
+        parts = min(threads, -(-len(order) // _FEW_LINES))
+        cuts = [0, *(bisect.bisect(work, work[-1] * part / parts) for part in range(1, parts)), len(order)]
+        return [order[start:stop] for start, stop in itertools.pairwise(cuts) if start < stop]
     most, batches = min(most, -(-len(sources) // threads)), []
-    for width, rows in by_width.items():
-        rows.sort(key=lambda row: len(sources[row]))
+    for width, group in itertools.groupby(order, lambda row: source_width(len(sources[row]))):
+        rows = list(group)
         parts = -(-len(rows) // max(1, min(most, _SOURCE_TOKENS // width)))
-        batches += [rows[len(rows) * part // parts : len(rows) * (part + 1) // parts] for part in range(parts)]
+        batches += [rows[start:stop] for start, stop in even_ranges(len(rows), parts)]
     # Short steps fight over the interpreter's lock, so the small batches run beside the largest, not each other.
     batches.sort(key=lambda rows: len(rows) * len(sources[rows[-1]]), reverse=True)
     return batches[:1] + sorted(batches[1:], key=lambda rows: len(rows) > most // 4)

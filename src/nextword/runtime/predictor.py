@@ -1,5 +1,6 @@
 """An exported net behind the three operations, on ONNX Runtime."""
 
+import itertools
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property, lru_cache
 from typing import Any, NamedTuple
@@ -12,7 +13,8 @@ from nextword.runtime.sessions import Sessions
 from nextword.search.protocol import Predictor, Step, source_width
 from nextword.text.tokens import END, Floats, Ids, pad, split_ids
 
-_BATCH_TOKENS = 1024
+_NEVER = -1e9
+_BATCH_TOKENS, _FEW_TOKENS = 1024, 128  # So few do not repay a second thread.
 _STRETCH = 256  # A longer text goes through the net in stretches, with the state carried over.
 _LOGITS = 1 << 21  # Logits computed at once.
 _LARGE_OUTPUT = 1 << 20  # Weights in an output layer that repays a second thread for one row.
@@ -56,11 +58,18 @@ class NetPredictor(Predictor):
                 shape = [size if isinstance(size, int) else int(counts) for size in each.shape[1:]]
                 parts.append(np.zeros((len(sources), *shape), np.int64 if counts else np.float32))
             return NetState(parts, {}, len(sources))
-        encoder = self.sessions.get(self.encode_graph)
-        lengths = np.array([len(source) for source in sources], np.int64)
-        outputs = encoder.run(None, {"source": pad(sources, source_width(int(lengths.max()))), "lengths": lengths})
+        outputs = self._encode(sources)
         memory = {f"memory{index}": part for index, part in enumerate(outputs[len(inputs) :])}
         return NetState(outputs[: len(inputs)], memory, len(sources))
+
+    def _encode(self, sources: Sequence[Ids]) -> list[np.ndarray]:
+        """Each source is read at the width that it has alone, so that its neighbours change nothing."""
+        encoder, runs = self.sessions.get(self.encode_graph), []
+        for width, group in itertools.groupby(sources, lambda source: source_width(len(source))):
+            run = list(group)
+            lengths = np.array([len(source) for source in run], np.int64)
+            runs.append(encoder.run(None, {"source": pad(run, width), "lengths": lengths}))
+        return [_joined(parts) for parts in zip(*runs)]
 
     def _feed(self, state: NetState, tokens: Ids) -> dict[str, np.ndarray]:
         return dict(zip(_STATE_NAMES, state.parts), tokens=tokens, **state.memory)
@@ -129,13 +138,15 @@ class NetPredictor(Predictor):
         scores: list[Floats] = [np.zeros(0, np.float32)] * len(lines)
 
         def score(rows: list[int]) -> None:
+            rows.sort(key=lambda row: len(sources[row]) if sources else 0)
             batch = [lines[row] for row in rows]
             hidden = self.hidden_states(batch, [sources[row] for row in rows] if sources else batch)
             logprobs = self._logprobs(hidden, np.concatenate(batch))
             for row, part in zip(rows, np.split(logprobs, np.cumsum([len(line) for line in batch]))):
                 scores[row] = part
 
-        map_threads(score, length_sorted(sizes, _BATCH_TOKENS), self.threads)
+        tokens = min(_BATCH_TOKENS, max(_FEW_TOKENS, 3 * sum(sizes) // (2 * self.threads)))  # With room for padding.
+        map_threads(score, length_sorted(sizes, tokens), self.threads)
         return np.concatenate(scores)
 
     def score_stream(self, ids: Ids, carried: Any = None) -> tuple[Floats, Any]:
@@ -162,6 +173,18 @@ class NetPredictor(Predictor):
             state = state._replace(parts=parts)
             rows.append(weights[0, :, 0, : len(source)].mean(0))
         return np.array(rows)
+
+
+def _joined(parts: Sequence[np.ndarray]) -> np.ndarray:
+    """All the rows, padded to one shape. A bias, which has one long axis, is padded so that it shuts those places."""
+    if len(parts) == 1:
+        return parts[0]
+    shape = [max(sizes) for sizes in zip(*(part.shape[1:] for part in parts))]
+    is_bias = len(shape) > 1 and max(shape[:-1]) == 1
+    joined, row = np.full((sum(map(len, parts)), *shape), _NEVER if is_bias else 0, parts[0].dtype), 0
+    for part in parts:
+        joined[slice(row, row := row + len(part)), *map(slice, part.shape[1:])] = part
+    return joined
 
 
 def length_sorted(lengths: Sequence[int], tokens: int) -> list[list[int]]:

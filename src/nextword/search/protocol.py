@@ -55,7 +55,7 @@ class Predictor(ABC):
 
 
 def source_width(length: int) -> int:
-    """What a source is padded to. Among sources of one width, each gets the same sums as it would alone."""
+    """What a source is padded to for the encoder. Among sources of one width, each gets the sums that it has alone."""
     step = 4 if length <= 24 else 1 << (length - 1).bit_length() - 2
     return -(-length // step) * step
 

@@ -15,6 +15,7 @@ Result = TypeVar("Result")
 Function = Callable[[list[Any]], Sequence[Any]]
 
 _BATCH_ITEMS = 512
+_GATHERING_SECONDS = 0.012
 _SLICE_SECONDS = 0.01  # That a stream runs for, before others get a turn.
 _THREAD = "nextword-server"
 
@@ -29,11 +30,13 @@ class _Ticket(NamedTuple):
 
 
 class Batcher:
-    """Nothing waits for a batch to fill: one forms while the workers are busy."""
+    """A lone request starts at once. A crowd is given a moment to gather again, as one batch costs far less."""
 
     def __init__(self, workers: int) -> None:
-        self._pool, self._free = ThreadPoolExecutor(workers, _THREAD), workers
+        self._pool, self._workers = ThreadPoolExecutor(workers, _THREAD), workers
         self._waiting: dict[Hashable, list[_Ticket]] = {}  # Oldest first.
+        self._running: list[tuple[Hashable, list[_Ticket]]] = []
+        self._crowds: dict[Hashable, int] = {}  # For a moment after a batch: how many tickets the next waits for.
 
     async def map(
         self, key: Hashable, function: Callable[[list[Item]], Sequence[Result]], items: list[Item]
@@ -62,27 +65,40 @@ class Batcher:
             yield drawn
 
     def _start(self) -> None:
-        while self._free and self._waiting:
-            key = next(iter(self._waiting))
+        for key in list(self._waiting):
+            if len(self._running) == self._workers:
+                return
+            if len(self._waiting[key]) < self._crowds.get(key, 1):
+                continue
             tickets = [each for each in self._waiting.pop(key) if not each.answer.done()]
             sizes = itertools.accumulate(len(each.items) for each in tickets)
             count = max(1, sum(size <= _BATCH_ITEMS for size in sizes))
             if tickets[count:]:
                 self._waiting[key] = tickets[count:]
             if tickets:
-                self._free -= 1
-                self._pool.submit(self._work, tickets[:count])
+                self._running.append(batch := (key, tickets[:count]))
+                self._pool.submit(self._work, batch)
 
-    def _work(self, tickets: list[_Ticket]) -> None:
+    def _work(self, batch: tuple[Hashable, list[_Ticket]]) -> None:
+        tickets = batch[1]
         abandoned.set(lambda: all(each.answer.done() for each in tickets))
-        tickets[0].answer.get_loop().call_soon_threadsafe(self._finish, tickets, _outcomes(tickets))
+        tickets[0].answer.get_loop().call_soon_threadsafe(self._finish, batch, _outcomes(tickets))
 
-    def _finish(self, tickets: list[_Ticket], outcomes: list[Any]) -> None:
-        self._free += 1
+    def _finish(self, batch: tuple[Hashable, list[_Ticket]], outcomes: list[Any]) -> None:
+        key, tickets = batch
+        crowd = len(self._waiting.get(key, ())) + sum(len(each) for other, each in self._running if other == key)
+        self._running.remove(batch)
+        if crowd > self._workers:
+            self._crowds[key] = crowd
+            asyncio.get_running_loop().call_later(_GATHERING_SECONDS, self._stop_waiting, key)
         self._start()
         for ticket, outcome in zip(tickets, outcomes):
             if not ticket.answer.done():
                 (ticket.answer.set_exception if isinstance(outcome, Exception) else ticket.answer.set_result)(outcome)
+
+    def _stop_waiting(self, key: Hashable) -> None:
+        self._crowds.pop(key, None)
+        self._start()
 
 
 def _outcomes(tickets: list[_Ticket]) -> list[Any]:
