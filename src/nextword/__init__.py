@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from nextword.train import train_translator as train_translator
     from nextword.translator import Translator as Translator
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 _HOMES = {
     "Aligned": "text.pairs",
     "LanguageModel": "language_model",

@@ -19,11 +19,16 @@ Destination = Annotated[
 
 @c.with_options(Hardware)
 def demo(
-    seconds: Annotated[float, typer.Option(min=2, help="Time to spend on training.")] = 50, **options: Any
+    seconds: Annotated[float, typer.Option(min=2, help="Time to spend on training.")] = 50,
+    data: Annotated[Path | None, typer.Option(metavar="FOLDER", help="Only write the built-in texts here.")] = None,
+    overwrite: c.Overwrite = False,
+    **options: Any,
 ) -> None:
     """Train and show a language model and a translator, offline, in about a minute."""
-    from nextword.demo import run_demo
+    from nextword.demo import run_demo, write_data
 
+    if data:
+        return write_data(data, overwrite)
     run_demo(seconds, options)
 
 

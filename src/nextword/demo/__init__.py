@@ -1,10 +1,14 @@
 """`nextword demo`: both jobs from start to end, on text that needs no download."""
 
 import re
+from pathlib import Path
 from pydoc_data.topics import topics
 from typing import Any
 
 from nextword.demo import grammar
+from nextword.errors import log
+from nextword.folder import check_replaceable, replacing
+from nextword.text.lines import join_lines
 from nextword.train import train_language_model, train_translator
 
 _OWN_FILES = """
@@ -23,6 +27,20 @@ def python_sentences() -> list[str]:
     paragraphs = (each for topic in topics.values() for each in topic.split("\n\n") if each[:1].isalpha())
     prose = (" ".join(re.sub(r'["*]', "", each).split()) for each in paragraphs if not re.search(r"\n[=*-]{3}", each))
     return list(dict.fromkeys(sentence for each in prose for sentence in re.split(r"(?<=[a-z)]\.) (?=[A-Z])", each)))
+
+
+def write_data(folder: Path, overwrite: bool) -> None:
+    """The texts of the demo and the tutorial, each with a part held out."""
+    sentences, (train, test) = python_sentences(), grammar.split()
+    texts = {"text.txt": [each for at, each in enumerate(sentences) if at % 10], "test.txt": sentences[::10]}
+    for name, pairs in {"train": train, "test": test}.items():
+        texts[f"{name}.en"], texts[f"{name}.ur"] = map(list, zip(*pairs))
+    for name in texts:
+        check_replaceable(folder / name, overwrite)
+    for name, lines in texts.items():
+        with replacing(folder / name, overwrite) as partial:
+            partial.write_bytes(join_lines(lines))
+    log.info(f"Wrote {', '.join(texts)} in {folder}.")
 
 
 def run_demo(seconds: float, hardware: dict[str, Any]) -> None:

@@ -1,23 +1,17 @@
-"""The neural families, in PyTorch: a file for each, and one line in `FAMILIES`."""
+"""The neural families, in PyTorch. `--arch NAME` is the `FAMILY` of the file NAME.py."""
+
+from importlib import import_module
+from typing import Any, get_args
 
 from nextword.nets.base import Net
 from nextword.nets.config import NetConfig
 from nextword.nets.encoder_decoder import EncoderDecoder, TextbookEncoderDecoder
-from nextword.nets.gru import GRU
-from nextword.nets.lstm import LSTM
-from nextword.nets.mingru import MinGRU
 from nextword.nets.recurrence import Recurrence, RecurrentLanguageNet
-from nextword.nets.rnn import Elman
-from nextword.nets.transformer import Transformer
-from nextword.nets.window import WindowNet
+from nextword.options import COUNT_ARCHS, Arch
 
-FAMILIES: dict[str, type[Recurrence] | type[WindowNet | Transformer]] = {
-    "window": WindowNet,
-    "rnn": Elman,
-    "gru": GRU,
-    "lstm": LSTM,
-    "mingru": MinGRU,
-    "transformer": Transformer,
+# Each is a whole `Net`, or a `Recurrence` to build one from.
+FAMILIES: dict[str, Any] = {
+    arch: import_module(f"{__name__}.{arch}").FAMILY for arch in get_args(Arch) if arch not in COUNT_ARCHS
 }
 
 

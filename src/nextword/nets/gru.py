@@ -22,3 +22,6 @@ class GRU(FusedRecurrence):
     def sequence(self, x: Tensor, state: Tensors) -> tuple[Tensor, Tensors]:
         output, h = torch.gru(x, state[0].unsqueeze(0), *self.kernel_arguments())
         return output, (h.squeeze(0),)
+
+
+FAMILY = GRU

@@ -20,3 +20,6 @@ class LSTM(FusedRecurrence):
     def sequence(self, x: Tensor, state: Tensors) -> tuple[Tensor, Tensors]:
         output, h, c = torch.lstm(x, [part.unsqueeze(0) for part in state], *self.kernel_arguments())
         return output, (h.squeeze(0), c.squeeze(0))
+
+
+FAMILY = LSTM

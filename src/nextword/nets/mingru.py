@@ -58,3 +58,6 @@ class _Scan(torch.autograd.Function):
         keep, h, first = context.saved_tensors
         total = _scan(keep.roll(-1, 1).flip(1), gradients[0].flip(1)).flip(1)
         return total * torch.cat([first[:, None], h[:, :-1]], 1), total, total[:, 0] * keep[:, 0]
+
+
+FAMILY = MinGRU

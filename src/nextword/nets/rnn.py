@@ -22,3 +22,6 @@ class Elman(FusedRecurrence):
         halved = [w_e / 2, w_h / 4, b_e / 2, b_h / 2 + w_h.sum(1) / 4]
         output, u = torch.rnn_tanh(x, 2 * state[0].unsqueeze(0) - 1, halved, *settings)  # type: ignore[call-overload]
         return (output + 1) / 2, ((u.squeeze(0) + 1) / 2,)
+
+
+FAMILY = Elman

@@ -101,3 +101,6 @@ class Transformer(Net):
                 x = self.source_attention[layer](x, *memory[1 + 2 * layer : 3 + 2 * layer], memory[0])
             x = self.feed_forward[layer](x)
         return self.norm(x), after
+
+
+FAMILY = Transformer

@@ -39,3 +39,6 @@ class WindowNet(Net):
                 h = block(h)
             h = self.norm(h)
         return h, (text[:, -size:],)
+
+
+FAMILY = WindowNet
