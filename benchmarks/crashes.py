@@ -3,6 +3,7 @@
 After each, the old model must be whole or replaced by the finished one, any checkpoint must load, and
 resuming must give the weights of an unbroken run. A full disk and a read-only folder are injected as errors
 from the system calls that write, from a random call on, so that no mount or second user is needed.
+With --real they are real: that needs root, and WORK on a file system of a few MB, such as a tmpfs.
 """
 
 import argparse
@@ -15,10 +16,12 @@ import shutil
 import signal
 import time
 from collections import Counter
+from contextlib import suppress
 from pathlib import Path
 
 import nextword
 
+NOBODY = 65_534
 rng = random.Random(0)
 LINES = [" ".join(rng.choices("abcdefghij", k=rng.randint(2, 9))) for _ in range(400)]
 OPTIONS = {"tokens": "word", "embedding": 16, "steps": 12, "dropout": 0.2, "threads": 1, "checkpoint_seconds": 0.01}
@@ -45,11 +48,17 @@ def fail_writes(code, after):
         setattr(os, name, guarded(getattr(os, name)))
 
 
-def wreck(folder, fault, seconds, moment):
+def wreck(folder, fault, seconds, moment, real):
     """Trains in a child process, which meets the fault at the share `moment` of the run."""
+    if real and fault == "read-only folder":  # Root may write anywhere, so the run is another user's.
+        folder.mkdir(exist_ok=True)
+        for path in (folder, *folder.rglob("*")):
+            os.chown(path, NOBODY, NOBODY)
     if not (child := os.fork()):
         try:
-            if fault != "kill":
+            if real and fault == "read-only folder":
+                os.setuid(NOBODY)
+            elif not real and fault != "kill":
                 fail_writes(errno.ENOSPC if fault == "full disk" else errno.EROFS, moment * 200)
             nextword.train_language_model(LINES, output=folder, overwrite=True, **OPTIONS)
         except (OSError, nextword.NextwordError):
@@ -57,13 +66,23 @@ def wreck(folder, fault, seconds, moment):
         except BaseException:
             os._exit(1)
         os._exit(0)
+    time.sleep(moment * seconds * (real or fault == "kill"))
+    ballast = folder.with_name("ballast")
     if fault == "kill":
-        time.sleep(moment * seconds)
         os.kill(child, signal.SIGKILL)
+    elif real and fault == "full disk":
+        with suppress(OSError):
+            ballast.write_bytes(bytes(shutil.disk_usage(folder.parent).free - rng.randrange(100_000)))
+    elif real:
+        for path in (folder, folder / "nextword-checkpoint"):
+            with suppress(FileNotFoundError):
+                path.chmod(0o555)
     assert os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) in (0, -signal.SIGKILL), "The run crashed."
+    ballast.unlink(missing_ok=True)
 
 
-def main(work, runs):
+def main(work, runs, real):
+    assert not real or shutil.disk_usage(work).total < 1e8, "--real fills the disk that WORK is on."
     logging.getLogger("nextword").setLevel("ERROR")
     old = nextword.train_language_model(LINES, **OPTIONS | {"seed": 1})
     start = time.perf_counter()
@@ -75,7 +94,7 @@ def main(work, runs):
             shutil.rmtree(folder := work / "wrecked", ignore_errors=True)
             if overwrites := run % 2:
                 old.save(folder)
-            wreck(folder, fault, seconds, rng.random())
+            wreck(folder, fault, seconds, rng.random(), real)
             found = (
                 weights(nextword.load(folder, verify=True)) if overwrites or (folder / "model.json").exists() else None
             )
@@ -96,4 +115,5 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("work", type=Path, help="a folder for scratch files")
     parser.add_argument("--runs", type=int, default=200, help="for each kind of fault")
+    parser.add_argument("--real", action="store_true")
     main(**vars(parser.parse_args()))

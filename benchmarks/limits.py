@@ -60,8 +60,17 @@ def limits(arguments):
         "Line: `score`, neural": [("score", work / "lm", line(size)) for size in (10**6, 5 * 10**7)],
         "Line: `translate`": [("translate", work / "mt", line(size)) for size in (10**6, 5 * 10**7)],
         "Line: `train`": [("train", line(size), *out, "--steps", 5, *SMALL) for size in (10**6, 5 * 10**7)],
-        "Line of 50 MB, and past 200: `train --stream`": [
-            ("train", line(size), *out, "--stream", "--steps", 5, *SMALL) for size in (5 * 10**7, 201 * 10**6)
+        "Line: `train --stream`": [
+            ("train", line(size), *out, "--stream", "--steps", 5, *SMALL) for size in (2 * 10**8, 201 * 10**6)
+        ],
+        "`--hidden`": [
+            ("train", text, *out, "--arch", "window", "--hidden", width, "--steps", 2, *SMALL)
+            for width in (8_192, 8_193)
+        ],
+        "`--threads`": [("translate", work / "mt", text, "--beam", 1, "--threads", n) for n in (1_024, 1_025)],
+        "Parameters": [
+            ("train", work / "one.txt", *out, "--hidden", width, "--steps", 1, "--overwrite")
+            for width in (7_800, 8_192)
         ],
         "`--order`": [("train", text, *out, "--arch", "ngram", "--order", order, "--overwrite") for order in (32, 33)],
         "`--beam`": [

@@ -134,6 +134,7 @@ def test_tables(name, content, options, write):
         ("t.tsv", "en\tfr\nthe cat\tle chat\n", "--header"),
         ("t.tsv", "My title\t\na\tb\n", "--skip-rows 1"),
         ("t.tsv", "a,b\n", "--delimiter"),
+        ("t.tsv", 'a\tb\n"two\nlines"\tc\n', "--quoted"),
         ("t.csv", "a;b\nc;d\n", "--delimiter"),
         ("t.csv", "a, b;c\nd, e;f\n", "--delimiter"),
         ("t.csv", "a,b\nc,d,e\n", "line 2, has 3 columns"),

@@ -47,6 +47,11 @@ class Options:
             raise NextwordError(f"There is no option {name}." + (f" Did you mean {near[0]}?" if near else ""))
         return cls(**values)
 
+    @classmethod
+    def take(cls, values: dict[str, Any]) -> Self:
+        """The group's options, which are taken out of `values`."""
+        return cls(**{each.name: values.pop(each.name) for each in fields(cls) if each.name in values})
+
     def given(self) -> list[str]:
         """The names of the options that are not at their defaults."""
         return [each.name for each in fields(self) if getattr(self, each.name) != each.default]

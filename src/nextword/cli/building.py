@@ -32,7 +32,7 @@ def demo(
     run_demo(seconds, options)
 
 
-@c.with_options(TrainOptions)
+@c.with_options(c.Reader, TrainOptions)
 def train(
     output: Destination,
     text: c.Texts = None,
@@ -42,12 +42,6 @@ def train(
     valid: c.Valid = None,
     valid_source: c.ValidSource = None,
     valid_target: c.ValidTarget = None,
-    columns: c.Columns = None,
-    header: c.Header = None,
-    delimiter: c.Delimiter = None,
-    skip_rows: c.SkipRows = 0,
-    quoted: c.Quoted = None,
-    encoding: c.Encoding = "utf-8",
     overwrite: c.Overwrite = False,
     resume: Annotated[bool, typer.Option("--resume", help="Go on with the stopped run in MODEL.")] = False,
     **options: Any,
@@ -55,14 +49,16 @@ def train(
     """Train a language model on text, or a translator on pairs."""
     if _names_arpa(output) and (options.get("arch") not in COUNT_ARCHS or options.get("stream")):
         raise NextwordError(f"{output} names an ARPA file, which needs --arch ngram or bigram, without --stream.")
-    reader = c.Reader(encoding, columns, header, delimiter, skip_rows, quoted)
+    reader = c.Reader.take(options)
     data = reader.main(text, source, target, pairs)
     validation = reader.extra("valid", data, valid, valid_source, valid_target)
     trainer = nextword.train_language_model if text else nextword.train_translator
     if _names_arpa(output):
         with _saving(output, overwrite) as save:
-            return save(trainer(data, validation, encoding=encoding, **options))
-    model = trainer(data, validation, encoding=encoding, output=output, overwrite=overwrite, resume=resume, **options)
+            return save(trainer(data, validation, encoding=reader.encoding, **options))
+    model = trainer(
+        data, validation, encoding=reader.encoding, output=output, overwrite=overwrite, resume=resume, **options
+    )
     if model.settings["training"].get("interrupted"):
         raise typer.Exit(130)
 

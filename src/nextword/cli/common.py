@@ -7,17 +7,19 @@ import sys
 import typing
 from collections.abc import Callable, Iterable
 from dataclasses import asdict, dataclass, fields
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
 from nextword.errors import NextwordError
-from nextword.options import Hardware, Options, flag, value_type
+from nextword.options import Hardware, Options, flag, option, value_type
 from nextword.text.lines import TextFile
 from nextword.text.pairs import Aligned, Table
 
 Command = Callable[..., None]
+_ENCODING = "The input files' encoding."
 
 
 def input_option(help: str, *names: str) -> Any:
@@ -35,12 +37,7 @@ PairsFile = Annotated[Path | None, input_option("A table of pairs: TSV, or CSV i
 Valid = Annotated[Path | None, input_option("Validation text, or table. Default: a held-out part.")]
 ValidSource = Annotated[Path | None, input_option("Validation sources.")]
 ValidTarget = Annotated[Path | None, input_option("Their translations.")]
-Columns = Annotated[str | None, input_option("The table's source and target columns. Default: 1,2. 1+3,2 joins two.")]
-Header = Annotated[bool | None, input_option("Whether the table's first row names its columns.")]
-Delimiter = Annotated[str | None, input_option("The character between the table's columns.")]
-Quoted = Annotated[bool | None, input_option("Whether quotation marks enclose fields. Default: in CSV alone.")]
-SkipRows = Annotated[int, typer.Option(min=0, help="Lines above the table, such as a title.", rich_help_panel="Input")]
-Encoding = Annotated[str, input_option("The input files' encoding.")]
+Encoding = Annotated[str, input_option(_ENCODING)]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace what is there.")]
 
@@ -56,9 +53,10 @@ def with_options(*groups: type[Options], without: Iterable[str] = ()) -> Callabl
             kind, default = value_type(each.type), each.default
             if typing.get_origin(kind) is tuple:
                 kind, default = list[str], None
-            names = [flag(each.name)] if default is not True else []
-            option = typer.Option(*names, help=each.metadata["help"], rich_help_panel=each.metadata.get("panel"))
-            annotation = Annotated[kind | None if default is None else kind, option]  # type: ignore[valid-type]
+            names = [] if kind is bool and default is not False else [flag(each.name)]  # With none, also --no-NAME.
+            names += [each.metadata["short"]] if "short" in each.metadata else []
+            info = typer.Option(*names, help=each.metadata["help"], rich_help_panel=each.metadata.get("panel"))
+            annotation = Annotated[kind | None if default is None else kind, info]  # type: ignore[valid-type]
             parameters.append(
                 inspect.Parameter(each.name, inspect.Parameter.KEYWORD_ONLY, default=default, annotation=annotation)
             )
@@ -81,22 +79,25 @@ def open_model(path: Path, options: dict[str, Any], task: str | None = None) -> 
     """Loads a model with the hardware options, which it takes out of `options`."""
     from nextword.loading import load
 
-    model = load(path, **{each.name: options.pop(each.name) for each in fields(Hardware) if each.name in options})
+    model = load(path, **asdict(Hardware.take(options)))
     if task and model.settings["task"] != task:
         raise NextwordError(f"{path} is a {model.settings['task']}, and this needs a {task}.")
     return model
 
 
+_input = partial(option, panel="Input")
+
+
 @dataclass(frozen=True)
-class Reader:
+class Reader(Options):
     """Turns the input arguments into what the Python API reads: a list of files, or pairs."""
 
-    encoding: str
-    columns: str | None = None
-    header: bool | None = None
-    delimiter: str | None = None
-    skip_rows: int = 0
-    quoted: bool | None = None
+    encoding: str = _input("utf-8", _ENCODING)
+    columns: str | None = _input(None, "The table's source and target columns. Default: 1,2. 1+3,2 joins two.")
+    header: bool | None = _input(None, "Whether the table's first row names its columns.")
+    delimiter: str | None = _input(None, "The character between the table's columns.")
+    skip_rows: int = _input(0, "Lines above the table, such as a title.", 0)
+    quoted: bool | None = _input(None, "Whether quotation marks enclose fields. Default: in CSV alone.")
 
     def files(self, *paths: Path) -> list[TextFile]:
         return [TextFile(path, self.encoding) for path in paths]

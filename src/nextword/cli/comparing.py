@@ -13,7 +13,7 @@ from nextword.errors import NextwordError, log
 from nextword.options import TrainOptions
 
 
-@c.with_options(TrainOptions, without=["arch"])
+@c.with_options(c.Reader, TrainOptions, without=["arch"])
 def compare(
     output: Annotated[Path, typer.Option("--output", "-o", metavar="FOLDER", help="For the models and the report.")],
     text: c.Texts = None,
@@ -32,18 +32,12 @@ def compare(
     ] = None,
     test_source: Annotated[Path | None, c.input_option("Sources to measure on.")] = None,
     test_target: c.ValidTarget = None,
-    columns: c.Columns = None,
-    header: c.Header = None,
-    delimiter: c.Delimiter = None,
-    skip_rows: c.SkipRows = 0,
-    quoted: c.Quoted = None,
-    encoding: c.Encoding = "utf-8",
     overwrite: c.Overwrite = False,
     json: c.Json = False,
     **options: Any,
 ) -> None:
     """Train families on one footing, or take trained models, and report on them side by side."""
-    reader = c.Reader(encoding, columns, header, delimiter, skip_rows, quoted)
+    reader = c.Reader.take(options)
     data = reader.main(text, source, target, pairs)
     held = (
         reader.extra("valid", data, valid, valid_source, valid_target),

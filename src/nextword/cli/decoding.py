@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Iterator
+from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -31,7 +32,7 @@ def open_models(
     lm_weight: float,
 ) -> Any:
     """The main model. The others, and the phrases as UTF-8, go into `options`."""
-    hardware: dict[str, Any] = {name: options.pop(name) for name in ("threads", "device") if name in options}
+    hardware = asdict(Hardware.take(options))
     model = c.open_model(path, dict(hardware), task)
     if ensemble:
         options["ensemble"] = [c.open_model(each, dict(hardware)) for each in ensemble]
@@ -96,7 +97,7 @@ def generate(
     c.emit(each.text for each in outputs)
 
 
-@c.with_options(DecodeOptions, Hardware)
+@c.with_options(files.Sharing, DecodeOptions, Hardware)
 def translate(
     model: c.ModelPath,
     inputs: files.Inputs = None,
@@ -111,17 +112,13 @@ def translate(
     trace: Trace = False,
     encoding: c.Encoding = "utf-8",
     json: c.Json = False,
-    output: files.Results = None,
-    workers: files.Workers = None,
-    scheduler: files.Scheduler = None,
-    overwrite: c.Overwrite = False,
     **options: Any,
 ) -> None:
     """Translate each line: by a beam of 5, by argmax (--beam 1) or by sampling."""
     options |= {"model": model, "ensemble": ensemble, "lm": lm, "lm_weight": lm_weight, "glossary": glossary}
     options |= {"n_best": n_best, "prefix": c.argument_text(prefix), "attention": attention, "trace": trace}
     options |= {"encoding": encoding, "confidence": confidence, "json": json or confidence or attention or trace}
-    files.run_job(files.Job(_translations, options), inputs, output, workers, scheduler, overwrite)
+    files.run_job(_translations, inputs, options)
 
 
 def _translations(model: Path, encoding: str, confidence: bool, json: bool, **options: Any) -> files.Render:

@@ -8,32 +8,36 @@ import uuid
 import zlib
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
+from nextword import limits
 from nextword.errors import NextwordError, log, needs_extra, plural
 from nextword.folder import MANIFEST, check_replaceable
+from nextword.options import Options, option
 from nextword.text.lines import files_in
 
 Render = Callable[[Path], Iterable[bytes]]  # A file's output, as it comes.
 
 
-def _many(*names: str, **settings: Any) -> Any:
-    return typer.Option(*names, rich_help_panel="Many files", **settings)
-
-
 Inputs = Annotated[
     list[Path] | None, typer.Argument(metavar="[FILE]...", help="Files or folders of lines. Default: standard input.")
 ]
-Results = Annotated[Path | None, _many("--output", "-o", metavar="FOLDER", help="Write an output for each file here.")]
-Workers = Annotated[int | None, _many(min=1, max=1_024, help="Share the files among this many processes.")]
-Scheduler = Annotated[str | None, _many(metavar="ADDRESS", help="Or among the workers of this Dask scheduler.")]
 
+_many = partial(option, panel="Many files")
 _RECORDS = ".nextword-done"  # In the output folder: what each output was made from.
+
+
+@dataclass(frozen=True)
+class Sharing(Options):
+    output: Path | None = _many(None, "A folder to write each file's output in.", short="-o")
+    overwrite: bool = _many(False, "Replace outputs that another input, model or options gave.")
+    workers: int | None = _many(None, "Share the files among this many processes.", 1, limits.THREADS)
+    scheduler: str | None = _many(None, "Or among the workers of the Dask scheduler at this address.")
 
 
 @dataclass(frozen=True)
@@ -64,14 +68,10 @@ def _stamp(path: Path) -> list[int]:
     return [path.stat().st_size, path.stat().st_mtime_ns]
 
 
-def run_job(
-    job: Job,
-    inputs: list[Path] | None,
-    folder: Path | None,
-    workers: int | None,
-    scheduler: str | None,
-    overwrite: bool,
-) -> None:
+def run_job(prepare: Callable[..., Render], inputs: list[Path] | None, options: dict[str, Any]) -> None:
+    """`options` are those of `Sharing`, and the arguments of `prepare`."""
+    folder, overwrite, workers, scheduler = astuple(Sharing.take(options))
+    job = Job(prepare, options)
     named = [
         (Path(file.path), Path(file.path).relative_to(path if path.is_dir() else path.parent))
         for path in inputs or [Path("-")]

@@ -16,7 +16,7 @@ from nextword.text.lines import TextFile, batched
 from nextword.text.pairs import Table
 
 
-@c.with_options(Hardware)
+@c.with_options(files.Sharing, Hardware)
 def score(
     model: c.ModelPath,
     inputs: files.Inputs = None,
@@ -30,10 +30,6 @@ def score(
     target: c.Target = None,
     encoding: c.Encoding = "utf-8",
     json: c.Json = False,
-    output: files.Results = None,
-    workers: files.Workers = None,
-    scheduler: files.Scheduler = None,
-    overwrite: c.Overwrite = False,
     **options: Any,
 ) -> None:
     """Give each line's log-probability; for a translator, that of given translations."""
@@ -41,7 +37,7 @@ def score(
         c.Reader(encoding).main(inputs, source, target, None)
     options |= {"model": model, "target": target, "encoding": encoding, "words": words, "log10": log10, "json": json}
     options |= {"start": start, "end": end, "field": field, "max_perplexity": max_perplexity}
-    files.run_job(files.Job(_scores, options), [source] if source else inputs, output, workers, scheduler, overwrite)
+    files.run_job(_scores, [source] if source else inputs, options)
 
 
 def _scores(
@@ -93,7 +89,7 @@ def _score_line(score: Any, log10: bool, json: bool) -> str:
     return f"{score.log10 if log10 else score.logprob:.4f}{words}"
 
 
-@c.with_options(DecodeOptions, Hardware)
+@c.with_options(c.Reader, DecodeOptions, Hardware)
 def evaluate(
     model: c.ModelPath,
     text: c.Texts = None,
@@ -103,12 +99,6 @@ def evaluate(
         typer.Option(help="References, line for line. Can be repeated.", rich_help_panel="Input"),
     ] = None,
     pairs: c.PairsFile = None,
-    columns: c.Columns = None,
-    header: c.Header = None,
-    delimiter: c.Delimiter = None,
-    skip_rows: c.SkipRows = 0,
-    quoted: c.Quoted = None,
-    encoding: c.Encoding = "utf-8",
     items: Annotated[
         bool, typer.Option("--items", help="List each line with its output and errors, worst first.")
     ] = False,
@@ -120,7 +110,7 @@ def evaluate(
     **options: Any,
 ) -> None:
     """Measure a model: perplexity on text, or BLEU, chrF and error rates on pairs."""
-    reader = c.Reader(encoding, columns, header, delimiter, skip_rows, quoted)
+    reader = c.Reader.take(options)
     data = reader.main(text, source, target[0] if target else None, pairs)
     loaded = open_models(model, "language model" if text else "translator", options, ensemble, lm, lm_weight)
     listed: list[Any] = []
@@ -135,7 +125,7 @@ def evaluate(
             figures = loaded.evaluate(data).to_json()
     else:
         texts = reader.files(source, *target) if source and target else [data]
-        quality = loaded.evaluate(*texts, glossary=read_glossary(glossary, encoding), **options)
+        quality = loaded.evaluate(*texts, glossary=read_glossary(glossary, reader.encoding), **options)
         figures, listed = quality.to_json(), [item._asdict() for item in quality.items]
     c.show(figures | {"items": listed} if items and json else figures, json)
     if items and not json:

@@ -106,7 +106,9 @@ class Table:
         delimiter = (self.delimiter or ("," if self._is_csv else "\t")).replace("\\t", "\t")
         if len(delimiter) != 1:
             raise NextwordError(f"--delimiter takes one character, not {delimiter!r}.")
-        head = list(itertools.islice(lines, 0 if self._is_csv or self.quoted is not None or self.keep_blank else _HEAD))
+        head = list(
+            itertools.islice(lines, 0 if self._is_csv or self.quoted is not None or self.keep_blank else 100 * _HEAD)
+        )
         if _looks_quoted(head, delimiter):
             raise NextwordError(
                 f"The fields of {self} look quoted, as a spreadsheet saves them. Give --quoted to read them so, "
@@ -151,7 +153,10 @@ class Table:
 
 
 def _looks_quoted(lines: list[str], delimiter: str) -> bool:
-    """Whether every field is in quotation marks, or every field with such a mark is, and some have them doubled."""
+    """Whether every field is in quotation marks; or those that hold one are, and double it; or one spans lines."""
+    strays = [line for line in lines if delimiter not in line]
+    if len(strays) < len(lines) and any(line.count('"') % 2 and '"' in line[0] + line[-1] for line in strays):
+        return True
     fields = [cell for line in lines for cell in line.split(delimiter) if cell.strip(SPACE)]
     marked = [cell for cell in fields if '"' in cell]
     if not marked or not all(map(_QUOTED.fullmatch, marked)):
