@@ -95,7 +95,8 @@ def interfaces(arguments):
             flags = [word for key, value in options.items() for word in [f"--{key}", value][: 2 - (value is True)]]
 
             def over_http(texts):
-                bodies = [{"model": name, "text": text, **options} for text in texts]
+                plain = {"logprob": False} if verb == "translate" else {}  # As the other two are.
+                bodies = [{"model": name, "text": text, **plain, **options} for text in texts]
                 return asyncio.run(client(port, f"/api/{verb}", bodies))
 
             single = statistics.median(seconds_of(lambda: call(line, **options), 1) for line in lines[:200])

@@ -82,23 +82,26 @@ def opennmt(task, work, programs, seconds):
 
     (_, first), (_, second) = train(40, 20, "trial")  # To fit the schedule to the budget.
     quarter = round((seconds - first) / (second - first) * 20 / 4)
-    for checkpoint, spent in train(4 * quarter, quarter, "model")[small:]:
+    for checkpoint, spent in train(4 * quarter, quarter, "model")[3 * small :]:
         options = ["-beam_size", 5, "-length_penalty", "avg", "-max_length", 200, "-max_length_ratio", 2.5]
         watch([programs / "onmt_translate", "-model", checkpoint, "-src", "test.src", "-output", "out", *options], work)
         yield spent, task.score(joined(work / "out"))
 
 
 def joeynmt(task, work, programs, seconds):
-    """Six epochs, whatever `seconds`."""
+    """An epoch for every 150 of `seconds`."""
     joined = cut_into_pieces(task, work)
-    # It does not bucket by length, so it gets the pairs sorted within shuffled runs.
-    pairs = sorted(zip(*(read_lines(work / f"train.{name}") for name in ("src", "trg"))), key=lambda pair: len(pair[1]))
-    runs = [pairs[at : at + 256] for at in range(0, len(pairs), 256)]
-    random.Random(0).shuffle(runs)
+    runs = [[]]  # It does not bucket by length, so it gets the pairs sorted into its own batches, which are shuffled.
+    pairs = zip(*(read_lines(work / f"train.{name}") for name in ("src", "trg")))
+    for width, pair in sorted((1 + max(len(line.split()) for line in pair), pair) for pair in pairs):
+        runs[-1].append(pair)
+        runs += [[]] * (width * len(runs[-1]) >= 1_500)
+    last = runs.pop()
+    random.Random(0).shuffle(runs), runs.append(last)
     for place, name in enumerate(("src", "trg")):
         write_lines(work / f"train.{name}", (pair[place] for run in runs for pair in run))
         write_lines(work / f"valid.{name}", read_lines(work / f"valid.{name}")[:50])  # Only to make it save.
-    embeddings = {"embedding_dim": 256, "scale": True}
+    epochs, embeddings = round(seconds / 150), {"embedding_dim": 256, "scale": True}
     layer = {"type": "recurrent", "rnn_type": "lstm", "embeddings": embeddings, "num_layers": 1, "dropout": 0.2}
     settings = {
         "name": "lstm", "joeynmt_version": "2.3.0", "model_dir": "run", "use_cuda": False, "num_workers": 0,
@@ -107,10 +110,10 @@ def joeynmt(task, work, programs, seconds):
         "testing": {"beam_size": 5, "beam_alpha": 1.0, "batch_size": 32, "max_output_length": 80},
         "training": {
             "optimizer": "adam", "adam_betas": [0.9, 0.98], "label_smoothing": 0.1, "normalization": "tokens",
-            "clip_grad_norm": 1.0, "batch_type": "token", "batch_size": 1_500, "shuffle": False, "epochs": 6,
-            "validation_freq": 700, "logging_freq": 100, "keep_best_ckpts": -1, "print_valid_sents": [],
-            "overwrite": True, "learning_rate_min": 0.0001, "learning_rate": 0.004, "scheduling": "exponential",
-            "decrease_factor": 0.75,
+            "clip_grad_norm": 1.0, "batch_type": "token", "batch_size": 1_500, "shuffle": False, "epochs": epochs,
+            "validation_freq": len(runs), "logging_freq": 100, "keep_best_ckpts": -1, "print_valid_sents": [],
+            "overwrite": True, "learning_rate_min": 0.0001, "learning_rate": 0.006, "scheduling": "exponential",
+            "decrease_factor": 0.25 ** (1 / epochs),
         },
         "model": {
             "initializer": "xavier_uniform", "embed_initializer": "normal", "embed_init_weight": 0.0625,
@@ -122,7 +125,7 @@ def joeynmt(task, work, programs, seconds):
     }  # fmt: skip
     joey = [programs / "python", "-m", "joeynmt"]
     checkpoints, _ = watch([*joey, "train", configure(work, settings), "--skip-test"], work, "run/[0-9]*.ckpt")
-    for checkpoint, spent in checkpoints:
+    for checkpoint, spent in checkpoints[1:]:
         settings["testing"]["load_model"] = str(checkpoint)
         with open(work / "test.src") as lines, open(work / "out", "w") as out, open(work / "log", "a") as log:
             command = [*joey, "translate", configure(work, settings)]

@@ -2,8 +2,10 @@
 
 import contextlib
 import sys
+import time
 from pathlib import Path
 
+import psutil
 from common import heading, nextword, parser, ptb_arguments, row, run, run_parts
 from quality_tasks import read_lines, write_lines
 
@@ -11,12 +13,17 @@ from quality_tasks import read_lines, write_lines
 def memory(arguments):
     """The lines are synthetic: each joins the starts of two sentences of `books`. The net is the same for all."""
     halves = [" ".join(line.split()[:8]) for line in read_lines(arguments.data / "books/train.txt.gz")]
-    heading("Lines", "MB of text", "Seconds", "Peak MB")
+    heading("Lines", "MB of text", "Peak MB of its own", "With mapped files, which the system can drop")
     for count in (300_000, 3_000_000):
         lines = (f"{halves[at % len(halves)]} {halves[at * 7 // 5 % len(halves)]}" for at in range(count))
-        text = write_lines(arguments.work / "many.txt", lines)
-        done = nextword("train", text, "--steps", 300, "--embedding", 192, "-o", arguments.work / "many", "--overwrite")
-        row(f"{count:,}", f"{text.stat().st_size / 1e6:.0f}", f"{done.seconds:.0f}", f"{done.megabytes:.0f}")
+        text, seen = write_lines(arguments.work / "many.txt", lines), []
+        options = ["--steps", "300", "--embedding", "192", "-o", arguments.work / "many", "--overwrite"]
+        with psutil.Popen([sys.executable, "-m", "nextword", "--quiet", "train", text, *options]) as process:
+            while process.poll() is None:
+                seen.append(process.memory_info())
+                time.sleep(0.01)
+        peaks = max(each.rss - each.shared for each in seen), max(each.rss for each in seen)
+        row(f"{count:,}", *(f"{size / 1e6:.0f}" for size in (text.stat().st_size, *peaks)))
 
 
 def torchrun(arguments):

@@ -41,6 +41,7 @@ def test_each_route_gives_what_python_gives(client):
     assert [each["text"] for each in post(client, "translate", text=["1 2", "", "4 5"])] == ["two one", "", "five four"]
     options = {"n_best": 2, "trace": True, "attention": True, "ban": ["two"]}
     assert post(client, "translate", text="1 2", **options) == mt.translate("1 2", **options).to_json()
+    assert post(client, "translate", text="1 2", logprob=False) == {"text": "two one"}
     assert client.get("/health").json() == {"status": "ok"}
 
 

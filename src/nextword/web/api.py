@@ -16,6 +16,10 @@ from nextword.web.service import LANGUAGE_MODEL, TRANSLATOR, Service, as_list, c
 _TO_JSON = {confidence: partial(Output.to_json, confidence=confidence) for confidence in (False, True)}
 
 
+def _text_alone(output: Output) -> dict[str, Any]:
+    return {"text": output.text}
+
+
 def add_routes(app: FastAPI, service: Service) -> None:
     @app.post("/api/translate", response_model=forms.OutputAnswer | list[forms.OutputAnswer])
     async def translate(request: forms.TranslateRequest) -> Response:
@@ -23,9 +27,8 @@ def add_routes(app: FastAPI, service: Service) -> None:
         model, lines = service.find(request.model, TRANSLATOR), as_list(request.text)
         if request.attention or request.trace:
             check_drawable(model, lines, request)
-        answers = await service.translate(
-            model, lines, _TO_JSON[request.confidence], **forms.given(request, "confidence")
-        )
+        finish = _TO_JSON[request.confidence] if request.logprob else _text_alone
+        answers = await service.translate(model, lines, finish, **forms.given(request, "confidence", "logprob"))
         return JSONResponse(answers[0] if isinstance(request.text, str) else answers)
 
     @app.post("/api/score", response_model=forms.ScoreAnswer | list[forms.ScoreAnswer])

@@ -51,6 +51,7 @@ class GenerateRequest(SearchRequest):
 class TranslateRequest(SearchRequest):
     text: str | list[str]
     n_best: int | None = None
+    logprob: bool = Field(True, description="With false, give the text alone, in half the time.")
     prefix: str = Field("", max_length=1_000, description="Begin every translation with this text.")
     glossary: dict[str, str] | None = Field(None, max_length=1_000, description="What source phrases must become.")
     confidence: bool = Field(False, description="Give each token's probability.")
@@ -83,7 +84,7 @@ class PredictAnswer(BaseModel):
 
 class OutputAnswer(BaseModel):
     text: str
-    logprob: float | None
+    logprob: float | None = None
     alternatives: list["OutputAnswer"] | None = None
     confidence: list[dict[str, Any]] | None = None
     attention: dict[str, Any] | None = None

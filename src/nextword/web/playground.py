@@ -66,7 +66,7 @@ def add_routes(app: FastAPI, service: Service) -> None:
     async def translate(request: forms.TranslateRequest) -> dict[str, Any]:
         model, lines = service.find(request.model, TRANSLATOR), [str(request.text)]
         check_drawable(model, lines, request)
-        options = forms.given(request, "confidence") | {"attention": True, "trace": True}
+        options = forms.given(request, "confidence", "logprob") | {"attention": True, "trace": True}
         (pictures,) = await service.translate(model, lines, Output.pictures, **options)
         return {**pictures, "unknown": _unknown(model, lines)}
 
