@@ -7,10 +7,10 @@ BIN := .venv/bin
 demo: .venv/installed
 	$(BIN)/nextword demo
 
-test: .venv/installed
+test: .venv/tools
 	$(BIN)/pytest -q
 
-lint: .venv/installed
+lint: .venv/tools
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
@@ -18,5 +18,9 @@ lint: .venv/installed
 .venv/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet torch==2.13.0 --constraint constraints.txt
-	$(BIN)/pip install --quiet --editable ".[serve,cluster,dev]" --constraint constraints.txt
+	$(BIN)/pip install --quiet --editable ".[serve]" --constraint constraints.txt
+	touch $@
+
+.venv/tools: .venv/installed
+	$(BIN)/pip install --quiet --editable ".[cluster,dev]" --constraint constraints.txt
 	touch $@

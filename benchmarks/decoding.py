@@ -1,6 +1,6 @@
 """Decoding beside CTranslate2 and a plain PyTorch loop.
 
-Run main_jobs.py and families.py first, in the same work folder.
+Run families.py first, in the same work folder.
 """
 
 import json
@@ -65,45 +65,31 @@ def side_by_side(arguments, peer_model, *our_models):
         print()
 
 
+def two_minute_model(arguments, name, *options):
+    if not (model := arguments.work / name).exists():
+        data = pair_arguments(arguments.data / "multi30k", "de", "en")
+        nextword("train", *data, *options, "--minutes", 2, "-o", model)
+    return model
+
+
 def three_layers(arguments):
     """Our default models of one and two minutes against a Transformer of 3+3 layers and width 256."""
-    side_by_side(
-        arguments, arguments.ctranslate2_model, arguments.work / "multi30k--archlstm", arguments.work / "multi30k"
-    )
+    ours = arguments.work / "multi30k--archlstm", two_minute_model(arguments, "multi30k")
+    side_by_side(arguments, arguments.ctranslate2_model, *ours)
 
 
 def one_layer(arguments):
     """A Transformer of 3+1 layers that we train, and that both engines then run."""
-    ours, theirs = arguments.work / "transformer-3-1", arguments.work / "transformer-3-1-ctranslate2"
-    if not ours.exists():
-        shape = (
-            "--arch",
-            "transformer",
-            "--encoder-layers",
-            3,
-            "--layers",
-            1,
-            "--embedding",
-            256,
-            "--hidden",
-            1024,
-        )
-        nextword(
-            "train",
-            *pair_arguments(arguments.data / "multi30k", "de", "en"),
-            *shape,
-            "--minutes",
-            2,
-            "-o",
-            ours,
-        )
+    shape = ("--arch", "transformer", "--encoder-layers", 3, "--layers", 1, "--embedding", 256, "--hidden", 1024)
+    ours = two_minute_model(arguments, "transformer-3-1", *shape)
+    theirs = arguments.work / "transformer-3-1-ctranslate2"
     model = api.load(ours)
     theirs.mkdir(exist_ok=True)
     np.savez(theirs / "weights.npz", **model.weights())
     (theirs / "net.json").write_text(json.dumps(model.settings["net"]))
     (theirs / "pieces.model").write_bytes(model.tokeniser.data)
     run(arguments.ctranslate2_python, PEER, "convert", theirs)
-    side_by_side(arguments, theirs, arguments.work / "multi30k", ours)
+    side_by_side(arguments, theirs, two_minute_model(arguments, "multi30k"), ours)
 
 
 def language_model(arguments):
@@ -179,7 +165,7 @@ def memory(arguments):
     for thousands in (20, 100, 1_000):
         with open(path, "wb") as file:
             file.writelines([text] * thousands)
-        finished = nextword("translate", arguments.work / "multi30k", path, "--beam", 1, keep_output=False)
+        finished = nextword("translate", two_minute_model(arguments, "multi30k"), path, "--beam", 1, keep_output=False)
         row(f"{thousands * 1_000:,}", f"{finished.seconds:.1f}", f"{finished.megabytes:,.0f}")
 
 

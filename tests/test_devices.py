@@ -13,6 +13,7 @@ from nextword.options import TRANSLATOR_ARCHS, TrainOptions
 from nextword.runtime.on_device import DevicePredictor
 from nextword.team import ALONE
 from nextword.text.corpus import Corpus
+from nextword.text.words import Words
 from nextword.training.batches import LineBatches
 from nextword.training.objective import Objective
 from nextword.training.recipe import Plan, Task, make_plan
@@ -66,12 +67,12 @@ def test_no_tensor_of_a_training_step_is_left_on_the_host(model):
 
 
 def test_the_recipe_scales_to_the_hardware():
-    laptop = Task(50_000_000, [range(8_000)], False, False, 1e14)
-    laptop = replace(laptop, tokenisers=[type("Tokens", (), {"kind": "subword", "__len__": lambda _: 8_000})()])
+    laptop = Task(50_000_000, [Words.of(map(str, range(8_000)))], False, False, 1e14)
     (small, slow), (large, fast) = (
         make_plan(task, TrainOptions(minutes=5)) for task in (laptop, replace(laptop, operations=1e16, on_gpu=True))
     )
-    assert large.embedding > small.embedding and fast.batch_tokens > slow.batch_tokens and not fast.columns
+    assert large.embedding > small.embedding and large.layers > small.layers
+    assert fast.batch_tokens > slow.batch_tokens and not fast.columns
 
 
 @pytest.mark.skipif(torch.cuda.is_available(), reason="There is a CUDA device.")

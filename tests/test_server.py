@@ -71,6 +71,8 @@ def test_openapi_describes_the_routes_and_the_search_options(client):
         ("score", {"text": "a" * 1_000_001, "model": "lm"}, 413, "1,000,000 bytes"),
         ("predict", {"model": "mt"}, 400, "not a language model"),
         ("translate", {"text": "1", "bean": 3}, 400, "bean"),
+        ("predict", {"model": "lm", "top": 101}, 400, "100"),
+        ("translate", {"text": "1", "require": ["one " * 200]}, 400, "500 characters"),
         ("translate", {"text": 1}, 400, "text"),
         ("translate", {"text": "1", "beam": 0}, 400, "at least 1"),
         ("translate", {"text": "1", "beam": 65}, 400, "64 branches"),

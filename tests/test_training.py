@@ -16,12 +16,15 @@ from torch.nn import functional as F
 import nextword
 from nextword import NextwordError
 from nextword.nets.base import drop
+from nextword.options import TrainOptions
 from nextword.text.corpus import Corpus
+from nextword.text.splitting import held_rows
 from nextword.text.words import Words
 from nextword.training import loop, objective
 from nextword.training.batches import LineBatches, StreamBatches
 from nextword.training.loss import ColumnSampler, cross_entropy
 from nextword.training.optimiser import orthogonalise
+from nextword.training.recipe import Task, make_plan
 from nextword.training.samples import encode, hold_out
 
 
@@ -239,3 +242,21 @@ def test_training_in_either_precision(arch, dtype, monkeypatch):
         sentences(400), arch=arch, tokens="word", stream=True, steps=150, embedding=32, threads=1
     )
     assert model.evaluate(sentences(100, seed=3)).perplexity < 2.8
+
+
+def test_the_recipe_regularises_by_the_passes_and_can_be_overridden():
+    def chosen(**options):
+        task = Task(1_000_000, [Words.of(map(str, range(9_000)))], False, False, None)
+        config, plan = make_plan(task, TrainOptions(embedding=256, **options))
+        return config.dropout, plan.decay, plan.smoothing, plan.plateau
+
+    travel = 0.006 * 4_000_000 / 1_280
+    assert chosen(epochs=4) == (0.12, round((0.7 + 1.8 * math.log(4) ** 2) / travel, 2), 0, 0.3)
+    assert (chosen(epochs=1)[0], chosen(epochs=4, arch="rnn")[1]) == (0, 0.1)
+    assert chosen(dropout=0, weight_decay=0, label_smoothing=0.2, plateau=0) == (0, 0, 0.2, 0)
+
+
+def test_a_huge_corpus_holds_out_whole_groups():
+    keys = np.random.default_rng(0).integers(2**63, size=400_000).repeat(3)
+    held = held_rows(keys, np.full(len(keys), 10), 0, 200)
+    assert 1_900 < held.sum() < 2_100 and not np.isin(keys[held], keys[~held]).any()

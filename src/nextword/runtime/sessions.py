@@ -51,6 +51,11 @@ class Sessions:
             list(weights), list(weights.values()), [len(data) for data in weights.values()]
         )
         try:
-            return _Session(bytes(self.files[f"{name}.onnx"]), options, ["CPUExecutionProvider"], enable_fallback=False)
+            session = _Session(
+                bytes(self.files[f"{name}.onnx"]), options, ["CPUExecutionProvider"], enable_fallback=False
+            )
+            for each in (*session.get_inputs(), *session.get_outputs()):
+                each.name.encode("ascii"), each.shape
+            return session
         except Exception as error:  # ONNX Runtime's errors share no narrower base.
             raise NextwordError(f"The model's {name}.onnx is damaged: {str(error)[:200]}") from None

@@ -19,6 +19,7 @@ from nextword.text.lines import batched
 from nextword.text.tokens import END, RESERVED, Floats, Ids, Tokeniser, nfc, pad
 
 _LONGEST_WORD = 48  # Tokens.
+_LONGEST_PIECE = 64  # Bytes: SentencePiece joins at most 16 characters.
 
 
 class WordReader:
@@ -81,7 +82,7 @@ class WordReader:
                     covering = self._beginning(rest)
                     whole += following[row, covering].sum() * given
                     allowed[row, covering] = True
-                    for size in range(1, len(rest)):
+                    for size in range(1, min(len(rest), _LONGEST_PIECE + 1)):
                         allowed[row, self._beginning(rest[:size], exactly=True)] = True
                     continue
                 allowed[row] = inner

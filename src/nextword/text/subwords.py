@@ -71,7 +71,7 @@ class Subwords(Tokeniser):
         return sentencepiece.SentencePieceProcessor(model_proto=self.data)
 
     def _check(self) -> None:
-        if not self._processor.is_byte(RESERVED + _BYTES - 1):
+        if not (self.data and self._processor.is_byte(RESERVED + _BYTES - 1)):
             raise ValueError
         super()._check()
 

@@ -81,11 +81,13 @@ class Habits:
     tokens_a_weight: float = 4.0
     widest: float = 0.75  # The greatest width, over the square root of the training tokens.
     dropout: float = 1.0  # Relative to the LSTM's.
+    decays: bool = False  # Whether weight decay grows with the passes, and does a part of dropout's work.
 
 
 _HABITS = {  # Without gates that see the state, a wide net soon learns the text by heart.
     "window": Habits(rate=0.003, widening=2, tokens_a_weight=8, widest=0.21),
     "rnn": Habits(rate=0.0022, translator_rate=0.002, widest=0.35),
+    "lstm": Habits(decays=True),
     "gru": Habits(rate=0.004, translator_rate=0.003),
     "mingru": Habits(rate=0.003, layers=2, tokens_a_weight=8, widest=0.3, dropout=1.3),
     "transformer": Habits(
@@ -127,11 +129,12 @@ def make_plan(task: Task, options: TrainOptions, parent: NetConfig | None = None
     overuse = math.log(max(shown(width) / task.tokens, 1))
     usual_rate = (habits.translator_rate if task.translates else habits.rate) * min(1.4, (256 / width) ** 0.5)
     rate = options.learning_rate or round(usual_rate / (2 if parent else 1), 5)
-    decay = _decay(task, overuse, rate * shown(width) / min(batch, task.tokens))
+    decays = habits.decays and not (parent or options.textbook)
+    decay = _decay(task, overuse, rate * shown(width) / min(batch, task.tokens)) if decays else _PLAIN_DECAY
     checks = 20 if task.short_strings else 10 if overuse > 2 else 5
     # Where the clock counts, validation takes a thirtieth of the work at most.
     affordable = shown(width) * 3 * weights(width) / (weights(width) + size * width) / checks / 30
-    return _with_dropout(config, task, options, habits, overuse), Plan(
+    return _with_dropout(config, task, options, replace(habits, decays=decays), overuse), Plan(
         batch_tokens=batch,
         length=256 if not task.stream else 64 if size < _SMALL_VOCABULARY else 32,
         columns=columns,
@@ -144,7 +147,7 @@ def make_plan(task: Task, options: TrainOptions, parent: NetConfig | None = None
         valid_tokens=max(2_000, round(affordable)) if options.minutes else 200_000,
         by_exact_match=task.short_strings,
         learns_unknown=tuple(each.kind != "subword" for each in task.tokenisers),
-        decay=_unless(options.weight_decay, _PLAIN_DECAY if parent or options.textbook else decay),
+        decay=_unless(options.weight_decay, decay),
         plateau=_unless(options.plateau, _PLATEAU),
     )
 
@@ -178,7 +181,7 @@ def _with_dropout(config: NetConfig, task: Task, options: TrainOptions, habits: 
     """`overuse` is the logarithm of the passes over the data."""
     if options.dropout is not None:
         return replace(config, dropout=options.dropout, weight_dropout=0.0)
-    growth = 0.03 + 0.008 * overuse if task.translates else 0.09
+    growth = 0.09 if not task.translates else 0.03 + 0.008 * overuse if habits.decays else 0.03 * overuse
     usual = min(0.3 if config.embedding <= 256 else 0.45, growth * overuse)
     rate = round(habits.dropout * usual, 2)
     return replace(config, dropout=rate, weight_dropout=0.0 if config.textbook or task.translates else rate)

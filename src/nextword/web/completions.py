@@ -9,6 +9,7 @@ import numpy as np
 from nextword.errors import NextwordError
 from nextword.language_model import LanguageModel
 from nextword.options import DecodeOptions
+from nextword.parallel import stop_if_abandoned
 from nextword.search.protocol import NOTHING, best_columns
 from nextword.text.tokens import END, Ids, nfc
 
@@ -87,6 +88,7 @@ class _Reader:
         self.state, self.last = self.predictor.start([NOTHING], before[:-1]), int(before[-1])
 
     def read(self, token: int, text: str, offset: int) -> Token:
+        stop_if_abandoned()
         step = self.predictor.step(self.state, np.array([self.last], np.int64))
         self.state, self.last = step.state, token
         row = np.maximum(step.logprobs[0], _NEVER)

@@ -1,12 +1,14 @@
 """The requests and answers of our own API. Search options come from `DecodeOptions`."""
 
 from dataclasses import fields
-from typing import Any
+from typing import Annotated, Any
 
 from pydantic import BaseModel, ConfigDict, Field, create_model
 
 from nextword import limits
 from nextword.options import DecodeOptions
+
+Phrase = Annotated[str, Field(max_length=limits.PHRASE_CHARACTERS)]
 
 
 class ModelRequest(BaseModel):
@@ -15,8 +17,8 @@ class ModelRequest(BaseModel):
 
 
 def _search_field(each: Any) -> tuple[Any, Any]:
-    phrases = {"max_length": limits.REQUEST_PHRASES} if each.default == () else {}
-    return each.type, Field(each.default, description=each.metadata["help"], **phrases)  # type: ignore[call-overload]
+    kind = Annotated[tuple[Phrase, ...], Field(max_length=limits.REQUEST_PHRASES)] if each.default == () else each.type
+    return kind, Field(each.default, description=each.metadata["help"])
 
 
 _SEARCH_FIELDS: dict[str, Any] = {each.name: _search_field(each) for each in fields(DecodeOptions)}
@@ -36,7 +38,7 @@ class ScoreRequest(ModelRequest):
 
 class PredictRequest(ModelRequest):
     prompt: str = ""
-    top: int = Field(10, le=limits.REQUEST_LINES)
+    top: int = Field(10, le=limits.REQUEST_CANDIDATES)
     partial: bool = Field(False, description="Complete the prompt's last word.")
 
 
@@ -52,8 +54,10 @@ class TranslateRequest(SearchRequest):
     text: str | list[str]
     n_best: int | None = None
     logprob: bool = Field(True, description="With false, give the text alone, in half the time.")
-    prefix: str = Field("", max_length=1_000, description="Begin every translation with this text.")
-    glossary: dict[str, str] | None = Field(None, max_length=1_000, description="What source phrases must become.")
+    prefix: Phrase = Field("", description="Begin every translation with this text.")
+    glossary: dict[Phrase, Phrase] | None = Field(
+        None, max_length=limits.REQUEST_GLOSSARY, description="What source phrases must become."
+    )
     confidence: bool = Field(False, description="Give each token's probability.")
     attention: bool = Field(False, description="Give the attention weights.")
     trace: bool = Field(False, description="Give each step's kept, dropped and finished branches.")

@@ -107,7 +107,7 @@ class Guard:
     async def _check_key(self, request: Request) -> None:
         if not self.options.api_key:
             return
-        given, in_body = request.headers.get("authorization", "").partition(" ")[2], request.url.path in _KEY_IN_BODY
+        given, in_body = request.headers.get("authorization", "").partition(" ")[2], request["path"] in _KEY_IN_BODY
         if in_body and not given:
             given = str((await parameters(request)).get("api_key"))
         if not secrets.compare_digest(given.encode(errors="replace"), self.options.api_key.encode()):
