@@ -111,7 +111,7 @@ def joeynmt(task, work, programs, seconds):
         "training": {
             "optimizer": "adam", "adam_betas": [0.9, 0.98], "label_smoothing": 0.1, "normalization": "tokens",
             "clip_grad_norm": 1.0, "batch_type": "token", "batch_size": 1_500, "shuffle": False, "epochs": epochs,
-            "validation_freq": len(runs), "logging_freq": 100, "keep_best_ckpts": -1, "print_valid_sents": [],
+            "validation_freq": len(runs), "logging_freq": len(runs), "keep_best_ckpts": -1, "print_valid_sents": [],
             "overwrite": True, "learning_rate_min": 0.0001, "learning_rate": 0.006, "scheduling": "exponential",
             "decrease_factor": 0.25 ** (1 / epochs),
         },
