@@ -1,6 +1,7 @@
 """The main limits, tried at and past their values, and every command at ten times the input. About 4 minutes.
 
 Each command runs under a cap of 8 GB of address space and 120 seconds of CPU time. The text is from `books`.
+The largest net does not fit under that cap, and must say so.
 """
 
 import contextlib
@@ -42,7 +43,7 @@ def capped(*command):
         [sys.executable, "-m", "nextword", *map(str, command)], capture_output=True, errors="replace", preexec_fn=cap
     )
     assert done.returncode in (0, 1) and "Traceback" not in done.stderr, (command, done.returncode, done.stderr[-999:])
-    return done.returncode == 0, time.perf_counter() - start
+    return done.returncode == 0 or "not enough memory" in done.stderr, time.perf_counter() - start
 
 
 def limits(arguments):

@@ -260,3 +260,9 @@ def test_a_huge_corpus_holds_out_whole_groups():
     keys = np.random.default_rng(0).integers(2**63, size=400_000).repeat(3)
     held = held_rows(keys, np.full(len(keys), 10), 0, 200)
     assert 1_900 < held.sum() < 2_100 and not np.isin(keys[held], keys[~held]).any()
+
+
+def test_running_out_of_memory_is_said_plainly(monkeypatch):
+    monkeypatch.setattr(objective, "cross_entropy", lambda *_: torch.empty(2**60))
+    with pytest.raises(NextwordError, match="not enough memory"):
+        nextword.train_language_model(sentences(9), steps=1, **TINY)

@@ -111,8 +111,10 @@ class Hardware(Options):
 
     @property
     def cores(self) -> int:
-        usable = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-        return self.threads or max(1, (usable or 1) // int(os.environ.get("LOCAL_WORLD_SIZE", 1)))  # By torchrun.
+        usable = (len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()) or 1
+        if self.threads:  # Far more threads than cores gain nothing, and their stacks can use up the memory.
+            return min(self.threads, 4 * usable)
+        return max(1, usable // int(os.environ.get("LOCAL_WORLD_SIZE", 1)))  # Those that torchrun started here.
 
 
 def _in(panel: str) -> Any:

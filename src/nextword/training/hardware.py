@@ -2,6 +2,7 @@
 
 import ctypes
 import platform
+import re
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -9,6 +10,8 @@ from functools import cache
 
 import numpy as np
 import torch
+
+from nextword.errors import NextwordError
 
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
@@ -60,6 +63,10 @@ def tuned_process(threads: int, seed: int) -> Iterator[None]:
         with torch.random.fork_rng(devices=[]), torch.enable_grad():
             torch.manual_seed(seed)
             yield
+    except RuntimeError as error:
+        if isinstance(error, torch.OutOfMemoryError) or re.search("allocate memory|bad_alloc", str(error)):
+            raise NextwordError("There is not enough memory. Give a smaller --hidden or --batch-tokens.") from None
+        raise
     finally:
         torch.set_num_threads(before)
         torch.set_flush_denormal(False)
