@@ -148,3 +148,11 @@ def test_a_little_fuzzing(reader, tmp_path):
     arguments = [sys.executable, script, reader, tmp_path, "--seeds", "0", "150", "--no-bounds"]
     done = subprocess.run(arguments, capture_output=True, text=True)
     assert done.returncode == 0 and "refused" in done.stdout and "worked" in done.stdout, done.stdout + done.stderr
+
+
+@pytest.mark.parametrize("name", ["lstm", "lstm-translator"])
+def test_models_saved_in_format_2_still_open(name):
+    fixtures = FIXTURES.with_name("format2")
+    model, expected = nextword.load(fixtures / name, verify=True), json.loads((fixtures / "expected.json").read_text())
+    assert probe(model) == (pytest.approx(expected[name][0], abs=1e-3), expected[name][1])
+    assert model.history[-1]["step"] == 150
