@@ -116,3 +116,16 @@ def test_fine_tuning_a_translator(tmp_path):
     assert tuned.translate("6 1 2").text == "two one six"
     with pytest.raises(NextwordError, match="neural language model"):
         nextword.train_language_model(["a"], from_model=tmp_path)
+
+
+def test_stopping_and_resuming_on_the_command_line(cli, write, tmp_path):
+    options = ("--steps", 20, "--dropout", 0.2, "--embedding", 16, "--threads", 1, "-o")
+    text, other = write("text", sentences(400)), write("other", sentences(401))
+    cli("train", text, *options, tmp_path / "whole")
+    with stopped_at(7):
+        assert cli("train", text, *options, tmp_path / "m", fails=True).endswith("130")
+    assert cli("predict", tmp_path / "m", "the")
+    assert "data has changed" in cli("train", other, *options, tmp_path / "m", "--resume", fails=True)
+    cli("train", text, *options, tmp_path / "m", "--resume")
+    whole, resumed = (nextword.load(tmp_path / name).saved.files["weights.safetensors"] for name in ("whole", "m"))
+    assert bytes(whole) == bytes(resumed)
