@@ -21,8 +21,8 @@ export function startWrite(names, models) {
       $(".next", column.element).innerHTML = answer.next;
       $(".surprisal", column.element).innerHTML = answer.surprisal;
       showUnknown($(".unknown", column.element), answer.unknown);
+      if (column === columns[0]) mark(0); // Not when the other model answers, which would undo an arrow key.
     }));
-    mark(0);
   });
   const refresh = () => (reading = read());
 
