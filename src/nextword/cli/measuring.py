@@ -59,7 +59,7 @@ def _scores(
         rows: Any = Table(file, header=False, encoding=encoding, keep_blank=True)
         if target:
             rows = c.Reader(encoding).main(None, file, target, None)
-        for part in batched(rows, 1 if str(file) == "-" else 2048):
+        for part in batched(rows, 1 if str(file) == "-" and not target else 2048):
             yield c.as_bytes(_score_line(each, log10, json) for each in loaded.score(*zip(*part), words=words))
 
     def of_lines(file: Path) -> Iterator[bytes]:

@@ -37,7 +37,8 @@ def chart(title: str, x: str, y: str, lines: Sequence[Line], kind: str = "svg") 
         axes.xaxis.set_major_formatter(EngFormatter(sep="") if axes.get_xlim()[1] > 1e3 else "{x:g}")
         axes.grid(alpha=0.25)
         axes.spines[["top", "right"]].set_visible(False)
-        figure.savefig(picture := io.BytesIO(), format=kind, dpi=150, transparent=kind == "svg")
+        for_svg: Any = {"transparent": True, "metadata": {"Date": None}} if kind == "svg" else {}
+        figure.savefig(picture := io.BytesIO(), format=kind, dpi=150, **for_svg)
     return picture.getvalue()
 
 
