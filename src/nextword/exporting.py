@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from nextword.errors import NextwordError
-from nextword.folder import MANIFEST, Saved, check_replaceable, replacing
+from nextword.folder import MANIFEST, Saved, replacing, write_files
 from nextword.ngram.arpa_names import names_of
 from nextword.runtime.sessions import Sessions
 from nextword.text.tokens import END, RESERVED, UNKNOWN, Floats, Tokeniser
@@ -78,11 +78,7 @@ def write_onnx(saved: Saved, folder: str | os.PathLike[str], overwrite: bool) ->
     names = [*graphs, "weights.safetensors", *(entry["file"] for entry in tokenisers.values())]
     files = {name: saved.files[name] for name in names}
     files["description.json"] = json.dumps(description, indent=1).encode()
-    for name in files:
-        check_replaceable(folder / name, overwrite)
-    for name, data in files.items():
-        with replacing(folder / name, overwrite) as partial:
-            partial.write_bytes(data)
+    write_files({folder / name: data for name, data in files.items()}, overwrite)
 
 
 def write_word2vec(tokeniser: Tokeniser, vectors: Floats, path: str | os.PathLike[str], overwrite: bool) -> None:

@@ -182,3 +182,12 @@ def replacing(path: str | os.PathLike[str], overwrite: bool) -> Iterator[Path]:
         os.replace(partial, path)
     finally:
         partial.unlink(missing_ok=True)
+
+
+def write_files(files: dict[Path, Any], overwrite: bool) -> None:
+    """Writes each file whole, and none unless all may be written."""
+    for path in files:
+        check_replaceable(path, overwrite)
+    for path, data in files.items():
+        with replacing(path, overwrite) as partial:
+            partial.write_bytes(data)

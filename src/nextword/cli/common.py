@@ -132,9 +132,15 @@ def as_bytes(lines: Iterable[str]) -> bytes:
     return "".join([line + "\n" for line in lines]).encode(errors="backslashreplace")
 
 
+def emit_bytes(parts: Iterable[bytes]) -> None:
+    """Prints each part as soon as it comes."""
+    for part in parts:
+        sys.stdout.buffer.write(part)
+        sys.stdout.buffer.flush()
+
+
 def emit(lines: Iterable[str]) -> None:
-    sys.stdout.buffer.write(as_bytes(lines))
-    sys.stdout.buffer.flush()
+    emit_bytes([as_bytes(lines)])
 
 
 def as_json(value: Any) -> str:

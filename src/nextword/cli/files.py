@@ -3,7 +3,6 @@
 import json
 import os
 import shutil
-import sys
 import uuid
 import zlib
 from collections.abc import Callable, Iterable, Iterator
@@ -16,6 +15,7 @@ from typing import Annotated, Any
 import typer
 
 from nextword import limits
+from nextword.cli.common import emit_bytes
 from nextword.errors import NextwordError, log, needs_extra, plural
 from nextword.folder import MANIFEST, check_replaceable
 from nextword.options import Options, option
@@ -82,12 +82,12 @@ def run_job(prepare: Callable[..., Render], inputs: list[Path] | None, options: 
         raise NextwordError("Give --workers or --scheduler, not both.")
     if not (folder or workers or scheduler):
         render = job.prepare(**job.arguments)
-        return _print(part for path in paths for part in render(path))
+        return emit_bytes(part for path in paths for part in render(path))
     if Path("-") in paths:
         raise NextwordError("-o, --workers and --scheduler need named files, not standard input.")
     if folder is None:
         with _mapping(job, workers, scheduler) as each:
-            return _print(each(_collect, _whole(paths)))
+            return emit_bytes(each(_collect, _whole(paths)))
     targets = _unfinished(job.identity, named, folder.absolute(), overwrite)
     log.info(f"{plural(len(targets), 'file')} to do; {len(paths) - len(targets):,} finished already.")
     if targets:
@@ -97,12 +97,6 @@ def run_job(prepare: Callable[..., Render], inputs: list[Path] | None, options: 
                     log.info(f"Wrote {target.output}.")
         finally:
             shutil.rmtree(targets[0].staging, ignore_errors=True)
-
-
-def _print(parts: Iterable[bytes]) -> None:
-    for part in parts:
-        sys.stdout.buffer.write(part)
-        sys.stdout.buffer.flush()
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from typing import Any
 
 from nextword.demo import grammar
 from nextword.errors import log
-from nextword.folder import check_replaceable, replacing
+from nextword.folder import write_files
 from nextword.text.lines import join_lines
 from nextword.train import train_language_model, train_translator
 
@@ -35,11 +35,7 @@ def write_data(folder: Path, overwrite: bool) -> None:
     texts = {"text.txt": [each for at, each in enumerate(sentences) if at % 10], "test.txt": sentences[::10]}
     for name, pairs in {"train": train, "test": test}.items():
         texts[f"{name}.en"], texts[f"{name}.ur"] = map(list, zip(*pairs))
-    for name in texts:
-        check_replaceable(folder / name, overwrite)
-    for name, lines in texts.items():
-        with replacing(folder / name, overwrite) as partial:
-            partial.write_bytes(join_lines(lines))
+    write_files({folder / name: join_lines(lines) for name, lines in texts.items()}, overwrite)
     log.info(f"Wrote {', '.join(texts)} in {folder}.")
 
 

@@ -5,12 +5,12 @@ Every piece of text is escaped here, and nothing else builds markup from it.
 
 import unicodedata
 from functools import cache
-from importlib.resources import files
+from pathlib import Path
 
 
 @cache
 def style_sheet() -> str:
-    return files(__name__).joinpath("pictures.css").read_text(encoding="utf-8")
+    return Path(__file__).with_name("pictures.css").read_text(encoding="utf-8")
 
 
 def standalone(markup: str) -> str:

@@ -22,9 +22,9 @@ def bars(words: Weighted, as_percent: bool = True) -> str:
     return f'<ol class="nw-bars" dir="{direction("".join(word for word, _ in words))}">{rows}</ol>'
 
 
-def _tinted(words: Sequence[tuple[str, float, str]], gap: str) -> str:
+def _tinted(words: Sequence[tuple[str, float, str]]) -> str:
     """Each word with a strength of colour from 0 to 1, and a figure below it."""
-    spans = gap.join(
+    spans = " ".join(
         f'<span style="--heat:{min(1, max(0, heat)):.2f}">{escape(word)}<small>{figure}</small></span>'
         for word, heat, figure in words
     )
@@ -33,13 +33,13 @@ def _tinted(words: Sequence[tuple[str, float, str]], gap: str) -> str:
 
 def surprisals(words: Weighted, perplexity: float) -> str:
     tinted = [(word, bits / _FULL_COLOUR_BITS, f"{bits:.1f}" if bits < math.inf else "∞") for word, bits in words]
-    return f'{_tinted(tinted, " ")}<p class="nw-note">Surprisal in bits. Perplexity {perplexity:,.1f}.</p>'
+    return f'{_tinted(tinted)}<p class="nw-note">Surprisal in bits. Perplexity {perplexity:,.1f}.</p>'
 
 
 def ranked(outputs: Sequence[tuple[Weighted, float]]) -> str:
     """Outputs as their words' probabilities, each with the log-probability of the whole."""
     rows = "".join(
-        f"<li>{_tinted([(word, 1 - chance, f'{chance:.0%}') for word, chance in words], ' ')}"
+        f"<li>{_tinted([(word, 1 - chance, f'{chance:.0%}') for word, chance in words])}"
         f'<data title="log-probability {logprob:.2f}">{percent(math.exp(logprob))}</data></li>'
         for words, logprob in outputs
     )

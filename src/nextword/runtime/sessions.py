@@ -55,7 +55,7 @@ class Sessions:
                 bytes(self.files[f"{name}.onnx"]), options, ["CPUExecutionProvider"], enable_fallback=False
             )
             for each in (*session.get_inputs(), *session.get_outputs()):
-                each.name.encode("ascii"), each.shape
+                each.name.encode("ascii"), each.shape  # Decoded as they are read, so damage shows here.
             return session
         except Exception as error:  # ONNX Runtime's errors share no narrower base.
             raise NextwordError(f"The model's {name}.onnx is damaged: {str(error)[:200]}") from None
