@@ -96,10 +96,7 @@ def language_model(arguments):
     """The ptb LSTM's own weights in plain, eager float32 PyTorch, on as many threads as suit it."""
     import torch
 
-    model, lines = (
-        api.load(arguments.work / "ptb"),
-        (arguments.data / "ptb/test.txt").read_text().split("\n")[:1_000],
-    )
+    model, lines = (api.load(arguments.work / "ptb"), (arguments.data / "ptb/test.txt").read_text().split("\n")[:1_000])
     w = {name.removeprefix("stack.layers.0."): torch.tensor(value) for name, value in model.weights().items()}
     table, scale, width = (
         w["embedding.weight"],
@@ -138,12 +135,7 @@ def language_model(arguments):
     heading("Job", "PyTorch, tokens/s", "nextword", "Ratio")
     for title, tokens, theirs, ours in [
         ("Scoring running text", model.evaluate(lines).tokens, score, lambda: model.score(lines)),
-        (
-            "Sampling one text",
-            500,
-            lambda: sample(1, 500),
-            lambda: model.generate(min_length=500, max_length=500),
-        ),
+        ("Sampling one text", 500, lambda: sample(1, 500), lambda: model.generate(min_length=500, max_length=500)),
         (
             "Sampling 128 texts",
             128 * 40,

@@ -2,16 +2,7 @@
 
 from concurrent.futures import ThreadPoolExecutor
 
-from common import (
-    heading,
-    nextword,
-    pair_arguments,
-    parser,
-    ptb_arguments,
-    row,
-    run_parts,
-    translation_scores,
-)
+from common import heading, nextword, pair_arguments, parser, ptb_arguments, row, run_parts, translation_scores
 
 
 def train_on_ptb(arguments, arch, minutes, *options):
@@ -41,14 +32,7 @@ def language_models(arguments):
 
     peak = max(product_rate(torch.device("cpu")) for _ in range(20))
     print(f"Matrix products: {peak / 1e9:,.0f} GFLOP/s\n")
-    heading(
-        "Family",
-        "Test perplexity",
-        "Layers, E, H",
-        "Parameters",
-        "Training tokens/s",
-        "Share of the product rate",
-    )
+    heading("Family", "Test perplexity", "Layers, E, H", "Parameters", "Training tokens/s", "Share of the product rate")
     for arch in arguments.archs:
         perplexity, info = train_on_ptb(arguments, arch, 2)
         net, training = info["net"], info["training"]
@@ -90,23 +74,11 @@ def translators(arguments):
     ):
         model = arguments.work / f"multi30k{options.replace(' ', '')}"
         nextword(
-            "train",
-            *pair_arguments(folder, "de", "en"),
-            *options.split(),
-            "--minutes",
-            1,
-            "-o",
-            model,
-            "--overwrite",
+            "train", *pair_arguments(folder, "de", "en"), *options.split(), "--minutes", 1, "-o", model, "--overwrite"
         )
         training = nextword("info", model, "--json").json["training"]
         bleu, chrf = translation_scores(model, folder, "de", "en")
-        row(
-            f"`{options}`",
-            f"{bleu:.1f}",
-            f"{chrf:.1f}",
-            f"{training['tokens'] / training['loop_seconds']:,.0f}",
-        )
+        row(f"`{options}`", f"{bleu:.1f}", f"{chrf:.1f}", f"{training['tokens'] / training['loop_seconds']:,.0f}")
 
 
 if __name__ == "__main__":

@@ -52,10 +52,7 @@ def speed(arguments):
         text_of(arguments, "books", "test", 10),
     )
     ours, arpa, binary = work / "books", work / "books-kenlm.arpa", work / "books.binary"
-    (
-        nextword("train", test, *NGRAM, "-o", work / "warm.arpa"),
-        nextword("eval", work / "warm.arpa", test),
-    )  # Compiles.
+    (nextword("train", test, *NGRAM, "-o", work / "warm.arpa"), nextword("eval", work / "warm.arpa", test))  # Compiles.
 
     def versus(job, theirs, own):
         row(job, f"{theirs:.2f}", f"{own:.2f}", f"{theirs / own:.1f}x")
@@ -82,8 +79,7 @@ def speed(arguments):
     os.sync()
     for verb, detail in (("eval", "summary"), ("score", "sentence")):
         theirs = best_of(
-            2,
-            lambda detail=detail: run(kenlm / "query", "-v", detail, binary, stdin=tenfold, keep_output=False),
+            2, lambda detail=detail: run(kenlm / "query", "-v", detail, binary, stdin=tenfold, keep_output=False)
         ).seconds
         for threads in (2, 1):
             own = best_of(
@@ -138,11 +134,7 @@ def agreement(arguments):
             f"{each.evaluate(text_of(arguments, name.split('-')[0], 'test')).perplexity:.3f}" for each in (theirs, ours)
         )
         row(
-            name,
-            f"{sum(ours.trie.counts) + 1:,}",
-            theirs.trie.counts == ours.trie.counts,
-            f"{worst:.1e}",
-            perplexities,
+            name, f"{sum(ours.trie.counts) + 1:,}", theirs.trie.counts == ours.trie.counts, f"{worst:.1e}", perplexities
         )
     test = text_of(arguments, "ptb", "test")
     scores = run(arguments.kenlm_python, PEER, "score", work / "ptb-ours.arpa", test).json["scores"]
@@ -151,10 +143,7 @@ def agreement(arguments):
         f"\nOur ARPA file in the kenlm module, largest difference in a line's log10: "
         f"{np.abs(np.array(scores) - own).max():.1e}"
     )
-    print(
-        "pyctcdecode without and with it:",
-        run(arguments.kenlm_python, PEER, "decode", work / "ptb-ours.arpa").json,
-    )
+    print("pyctcdecode without and with it:", run(arguments.kenlm_python, PEER, "decode", work / "ptb-ours.arpa").json)
 
 
 def scaling(arguments):
@@ -188,11 +177,7 @@ def first_run(arguments):
     heading("Command, on 82,430 tokens", "First run, s", "Later, s")
     with tempfile.TemporaryDirectory() as cache:
         os.environ["NUMBA_CACHE_DIR"] = cache
-        for command in (
-            ("train", text, *NGRAM, "-o", model),
-            ("eval", model, text),
-            ("predict", model, "the"),
-        ):
+        for command in (("train", text, *NGRAM, "-o", model), ("eval", model, text), ("predict", model, "the")):
             row(f"`{command[0]}`", *(f"{nextword(*command).seconds:.1f}" for _ in range(2)))
         del os.environ["NUMBA_CACHE_DIR"]
 

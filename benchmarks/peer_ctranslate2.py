@@ -64,8 +64,7 @@ def convert(folder):
         norm(into.layer_norm, f"{name}.norm")
         query, key_value, output = (w[f"{name}.attention.{part}.weight"] for part in ("query", "key_value", "output"))
         for linear, weight in zip(
-            into.linear,
-            [np.concatenate([query, key_value]), output] if joined else [query, key_value, output],
+            into.linear, [np.concatenate([query, key_value]), output] if joined else [query, key_value, output]
         ):
             linear.weight = weight
 

@@ -118,10 +118,7 @@ def test_odd_text_stays_text(train, cli, ask, write):
     words = train(["price <s> 10 </s> <pad> <unk>"], "--arch", "ngram")
     assert [
         (each["tokens"], each["oov"]) for each in ask("score", words, write("in", ["<s> </s> <pad>", "<unk>"]))
-    ] == [
-        (4, 0),
-        (2, 1),
-    ]
+    ] == [(4, 0), (2, 1)]
     letters = train(["한국 é a\u00a0b\u0085c\td"], "--arch", "ngram", "--tokens", "char")
     assert [each["oov"] for each in ask("score", letters, write("in", ["훅 a\u0301", "a\u00a0b\u0085c\td"]))] == [0, 0]
     assert cli("predict", words, "price yak") and "'yak'" in cli.err

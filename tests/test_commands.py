@@ -15,11 +15,7 @@ from nextword.demo import grammar
 @pytest.fixture(scope="module")
 def folders(tmp_path_factory):
     root = tmp_path_factory.mktemp("models")
-    for name, model in {
-        "lstm": language_model(),
-        "ngram": language_model("ngram"),
-        "mt": good_translator(),
-    }.items():
+    for name, model in {"lstm": language_model(), "ngram": language_model("ngram"), "mt": good_translator()}.items():
         model.save(root / name)
     return root
 
@@ -40,10 +36,7 @@ def test_a_language_model_from_end_to_end(cli, write, tmp_path):
         cli("generate", model, "the", "--seed", 1)
         == cli("generate", model, "the", "--seed", 1, "-n", 3).splitlines(True)[0]
     )
-    scores, (result,) = (
-        objects(cli("score", model, text, "--json")),
-        objects(cli("eval", model, text, "--json")),
-    )
+    scores, (result,) = (objects(cli("score", model, text, "--json")), objects(cli("eval", model, text, "--json")))
     assert result["perplexity"] == pytest.approx(math.exp(-sum(each["logprob"] for each in scores) / result["tokens"]))
     assert [float(line) for line in cli("score", model, text).split()] == pytest.approx(
         [each["logprob"] for each in scores], abs=1e-4
@@ -56,8 +49,7 @@ def test_a_language_model_from_end_to_end(cli, write, tmp_path):
 def test_a_translator_from_end_to_end(cli, write, tmp_path, folders):
     sources, targets = (write(name, list(side)) for name, side in zip("st", zip(*number_pairs(50, seed=4))))
     table = write(
-        "t.csv",
-        ["id,source,target", *(f"7,{source},{target}" for source, target in number_pairs(50, seed=4))],
+        "t.csv", ["id,source,target", *(f"7,{source},{target}" for source, target in number_pairs(50, seed=4))]
     )
     small = ("--steps", 3, "--embedding", 16, "--threads", 1)
     cli("train", "--source", sources, "--target", targets, "-o", tmp_path / "a", *small)
@@ -73,6 +65,8 @@ def test_a_translator_from_end_to_end(cli, write, tmp_path, folders):
     ] == pytest.approx(first["logprob"], abs=1e-4)
     assert len(objects(cli.out)) == 3
     assert "zero" in cli("translate", model, lines, "--glossary", write("g.tsv", "2\tzero\n")).split("\n")[0]
+    refusal = cli("translate", model, lines, "--glossary", write("g.tsv", '"2"\t"zero"\n'), fails=True)
+    assert "look quoted" in refusal and "--quoted" not in refusal  # This command has no such option.
     (quality,) = objects(cli("eval", model, "--source", sources, "--target", targets, "--target", sources, "--json"))
     assert quality["exact_match"] > 80 and "nrefs:2" in quality["bleu_signature"]
 

@@ -18,13 +18,9 @@ def test_families_share_a_split_and_a_tokeniser(cli, write, tmp_path):
     table = cli("compare", write("t", lines), *families, "--tokens", "word", *SMALL, "-o", tmp_path / "out")
     results = json.loads((tmp_path / "out/results.json").read_text())
     rows = {row["name"]: row for row in results["models"]}
-    assert rows.keys() == {
-        "ngram-order=2",
-        "ngram-order=4",
-        "window-order=2",
-        "window-order=4",
-        "gru",
-    } and all(name in table for name in rows)
+    assert rows.keys() == {"ngram-order=2", "ngram-order=4", "window-order=2", "window-order=4", "gru"} and all(
+        name in table for name in rows
+    )
     assert results["ranked_by"] == "perplexity" and len({row["tokens"] for row in rows.values()}) == 1
     assert [row["perplexity"] for row in results["models"]] == sorted(row["perplexity"] for row in rows.values())
     hidden = nextword.load(tmp_path / "out/window-order=2").settings["net"]["hidden"]
@@ -73,9 +69,5 @@ def test_translators(cli, write, tmp_path):
     table = write("t.tsv", ["\t".join(pair) for pair in number_pairs(300)])
     options = ("--arch", "rnn", "--arch", "transformer", "--vary", "attention=none,dot", "--json")
     results = json.loads(cli("compare", "--pairs", table, *options, *SMALL, "-o", tmp_path / "out"))
-    assert {row["name"] for row in results["models"]} == {
-        "rnn-attention=none",
-        "rnn-attention=dot",
-        "transformer",
-    }
+    assert {row["name"] for row in results["models"]} == {"rnn-attention=none", "rnn-attention=dot", "transformer"}
     assert all(0 <= row["chrf"] <= 100 and row["loss_by_length"] for row in results["models"])

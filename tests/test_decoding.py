@@ -144,12 +144,7 @@ def test_translate(tokens):
     assert math.prod(chance for _, chance in best.confidence) == pytest.approx(math.exp(best.logprob), rel=1e-4)
     assert best.attention.shape == (len(best.ids), len(best.source_tokens)) and np.allclose(best.attention.sum(1), 1)
     assert any(step.finished for step in best.trace)
-    assert [each.text for each in model.translate(["1 2", "", " ", "4 5"], beam=1)] == [
-        "two one",
-        "",
-        "",
-        "five four",
-    ]
+    assert [each.text for each in model.translate(["1 2", "", " ", "4 5"], beam=1)] == ["two one", "", "", "five four"]
     assert model.translate("1 2 3", prefix="five").text.startswith("five ")
     assert "two" not in model.translate("1 2 3", ban="two").text.split()
     with_term, without = model.translate(["1 2 3", "1 4"], glossary={"2": "five zero"})
@@ -207,10 +202,7 @@ def test_ensembles_and_fusion(tmp_path):
     assert output.logprob == pytest.approx(np.log(mean).sum(), abs=1e-4)
     good.save(tmp_path)
     lm = nextword.train_language_model(["five five"] * 50, arch="ngram", tokens_from=tmp_path)
-    assert [good.translate("1 2", lm=lm, lm_weight=weight).text for weight in (0, 20)] == [
-        "two one",
-        "five five",
-    ]
+    assert [good.translate("1 2", lm=lm, lm_weight=weight).text for weight in (0, 20)] == ["two one", "five five"]
     with pytest.raises(NextwordError, match="--tokens-from"):
         good.translate("1 2", lm=language_model())
 

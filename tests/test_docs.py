@@ -7,7 +7,12 @@ import shlex
 from pathlib import Path
 
 import pytest
+import torch
 from conftest import number_pairs, sentences
+
+import nextword
+from nextword.nets import FAMILIES
+from nextword.runtime.on_device import DevicePredictor
 
 ROOT = Path(__file__).parents[1]
 
@@ -76,3 +81,18 @@ def test_the_tutorial_and_what_it_says_of_its_models(follow, cli):
 def test_the_reference_matches_the_commands():
     written = runpy.run_path(str(ROOT / "docs/commands.py"))["page"]()
     assert (ROOT / "docs/commands.md").read_text("utf-8") == written, "Run python docs/commands.py."
+
+
+def test_a_new_family_needs_only_its_equation(monkeypatch):
+    (code,), names = re.findall(r"```python\n(.*?)```", (ROOT / "docs/architecture.md").read_text("utf-8"), re.S), {}
+    exec(code, names)
+    monkeypatch.setitem(FAMILIES, "gru", names["FAMILY"])
+    model = nextword.train_translator(number_pairs(3000), arch="gru", tokens="word", embedding=64, steps=300, threads=1)
+    assert "decoder.layers.0.forget.weight" in model.weights() and "speed_ups" in model.info()
+    pairs = number_pairs(50, seed=9)
+    assert model.evaluate(pairs).exact_match > 70
+    exported = [each.logprob for each in model.score(*zip(*pairs))]
+    model.predictor = DevicePredictor(
+        model.saved.files["weights.safetensors"], model.info()["net"], torch.device("cpu")
+    )
+    assert [each.logprob for each in model.score(*zip(*pairs))] == pytest.approx(exported, abs=1e-4)

@@ -73,9 +73,7 @@ def test_distributions_sum_to_one(model):
 def test_stepping_equals_the_full_pass(model):
     ids, sources = random_batch(model, [1, 5, 17, 300])  # The last is longer than any window or stretch.
     assert np.allclose(
-        Predictor.score_lines(model.predictor, ids, sources),
-        model.predictor.score_lines(ids, sources),
-        atol=2e-4,
+        Predictor.score_lines(model.predictor, ids, sources), model.predictor.score_lines(ids, sources), atol=2e-4
     )
 
 

@@ -92,10 +92,7 @@ def link_out(path):
         (lambda path: (path / "model.json").write_text("{"), "not valid JSON"),
         (lambda path: (path / "step.onnx").unlink(), "step.onnx is missing"),
         (lambda path: (path / "weights.safetensors").write_bytes(b"short"), "has 5 bytes"),
-        (
-            lambda path: (path / "tokens.txt").write_bytes((path / "tokens.txt").read_bytes().swapcase()),
-            "checksum",
-        ),
+        (lambda path: (path / "tokens.txt").write_bytes((path / "tokens.txt").read_bytes().swapcase()), "checksum"),
         (lambda path: edit(path, lambda manifest: manifest.update(nextword_format=99)), "Upgrade nextword"),
         (lambda path: edit(path, lambda manifest: manifest.pop("tokens")), "lacks"),
         (lambda path: edit(path, lambda manifest: manifest.pop("stream")), "lacks"),
@@ -128,6 +125,7 @@ def test_models_saved_in_format_1_still_open(name):
     model = nextword.load(FIXTURES / name, verify=True)
     logprob, text = probe(model)
     assert (logprob, text) == (pytest.approx(EXPECTED[name][0], abs=1e-3), EXPECTED[name][1])
+    assert model.info()["format"] == 1
     if "net" in model.settings:  # Its weights must still fit the net's code.
         train, data = nextword.train_language_model, sentences(20)
         if isinstance(model, nextword.Translator):

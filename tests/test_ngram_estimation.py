@@ -31,10 +31,7 @@ def test_kneser_ney_equals_the_formulas(seed):
     rng = random.Random(seed)
     order, stream = rng.randint(1, 6), seed % 4 == 3
     words = [f"w{number}" for number in range(rng.choice([2, 7, 40]))]
-    lines, held_out = (
-        random_lines(rng, rng.choice([1, 5, 300]), words),
-        random_lines(rng, 20, [*words, "new"]),
-    )
+    lines, held_out = (random_lines(rng, rng.choice([1, 5, 300]), words), random_lines(rng, 20, [*words, "new"]))
     prune = sorted(rng.randint(0, 2) for _ in range(order)) if seed % 3 == 0 else None
     limit = rng.choice([None, 5])
     model = train(lines, order=order, stream=stream, prune=prune or (), vocab_size=limit, threads=rng.randint(1, 3))
@@ -77,11 +74,7 @@ def test_bigram_by_hand():
     plain = train(lines, arch="bigram", smoothing=0)
     assert dict(plain.predict("a")) == pytest.approx({"b": 2 / 3, "c": 1 / 3})
     unseen = plain.score("a a b")
-    assert (unseen.logprob, unseen.zero_probability_tokens, unseen.to_json()["logprob"]) == (
-        -math.inf,
-        1,
-        None,
-    )
+    assert (unseen.logprob, unseen.zero_probability_tokens, unseen.to_json()["logprob"]) == (-math.inf, 1, None)
     assert plain.evaluate(["a a"]).to_json()["perplexity"] is None
     assert {each.text for each in plain.generate(n=50, seed=0)} == {"a b", "a c"}
     assert distribution(plain, "never").sum() == pytest.approx(1)

@@ -14,7 +14,7 @@ LAYERS = "cli web demo api evaluation pictures training runtime nets ngram searc
 
 
 def layer(name):
-    base = name in ("errors", "folder", "limits", "options", "parallel", "team")
+    base = name in ("errors", "folder", "limits", "options", "parallel", "team", "writing")
     return LAYERS.index(name if name in LAYERS else "base" if base else "cli" if name == "__main__" else "api")
 
 

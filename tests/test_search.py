@@ -24,11 +24,7 @@ class TableModel(Predictor):
     """`table(source, history)` gives the probabilities of the end symbol, the unknown word, a, b and so on."""
 
     def __init__(self, table, size):
-        self.table, self.size, self.words = (
-            table,
-            size,
-            Words.of(["a", "b", "c", *map(str, range(size))][: size - 2]),
-        )
+        self.table, self.size, self.words = (table, size, Words.of(["a", "b", "c", *map(str, range(size))][: size - 2]))
 
     def start(self, sources, history):
         return [(tuple(source), tuple(history)) for source in sources]
@@ -37,9 +33,7 @@ class TableModel(Predictor):
         state = [(source, (*history, int(token))) for (source, history), token in zip(state, tokens, strict=True)]
         with np.errstate(divide="ignore"):
             return narrow(
-                np.log([self.table(source, history[1:]) for source, history in state]).astype(np.float32),
-                state,
-                best,
+                np.log([self.table(source, history[1:]) for source, history in state]).astype(np.float32), state, best
             )
 
     def select(self, state, rows):
@@ -100,14 +94,8 @@ def test_rules_give_the_best_of_what_they_allow(seed):
         ({"min_length": 3}, lambda tokens: len(tokens) >= 3),
         ({"no_repeat": 1}, lambda tokens: not has_repeat(tokens, 1)),
         ({"no_repeat": 2, "min_length": 4}, lambda tokens: len(tokens) == 4 and not has_repeat(tokens, 2)),
-        (
-            {"banned": Phrases(model.words, ["a", "b c"])},
-            lambda tokens: A not in tokens and not holds(tokens, (B, C)),
-        ),
-        (
-            {"required": [Phrases(model.words, ["c", "a b"])]},
-            lambda tokens: C in tokens and holds(tokens, (A, B)),
-        ),
+        ({"banned": Phrases(model.words, ["a", "b c"])}, lambda tokens: A not in tokens and not holds(tokens, (B, C))),
+        ({"required": [Phrases(model.words, ["c", "a b"])]}, lambda tokens: C in tokens and holds(tokens, (A, B))),
     ]:
         (found,) = beam_search(model, [NOTHING], START, model.rules(4, **rules), 120, 3)
         assert texts(found) == [tokens for _, tokens in exhaustive(model, 4, 1, allowed)[:3]], rules

@@ -115,11 +115,7 @@ def test_a_blank_side_skips_its_pair_alone():
         ("t.tsv", '\ufeff"a, b"\tx y\tnote\r\n\r\n\t\r\n c \tz\tnote\r\n', {}),
         ("t.csv", '"""a, b""","x\ny"\n,\n\nc, z\n', {}),
         ("t.csv", 'source;target\n"""a, b""";x y\nc;z\n', {"delimiter": ";", "header": True}),
-        (
-            "t.tsv",
-            'My title\nen\tfr\tid\nx y\t"a,\tb"\nz\tc\t\n',
-            {"skip_rows": 1, "header": True, "columns": "2+3,1"},
-        ),
+        ("t.tsv", 'My title\nen\tfr\tid\nx y\t"a,\tb"\nz\tc\t\n', {"skip_rows": 1, "header": True, "columns": "2+3,1"}),
     ],
 )
 def test_tables(name, content, options, write):
@@ -166,11 +162,7 @@ def test_subwords_give_back_the_same_text():
         "the cat " * 999 + "x" * 9_000,
     ]
     odd += ["a" + "".join(rng.choices([*odd[:9], " ", "the", "\r"], k=5)) + "z" for _ in range(100)]
-    for subwords in (
-        tokeniser("subword"),
-        tokeniser("subword", odd[:30]),
-        tokeniser("subword", odd[:30], 262),
-    ):
+    for subwords in (tokeniser("subword"), tokeniser("subword", odd[:30]), tokeniser("subword", odd[:30], 262)):
         for line, ids in zip(odd, split_ids(subwords.encode(odd)), strict=True):
             assert subwords.decode(ids[:-1]) == line and UNKNOWN not in ids and END not in ids[:-1]
 

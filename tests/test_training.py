@@ -181,16 +181,7 @@ def test_a_loss_that_is_not_a_number_is_dropped_or_ends_the_run(monkeypatch):
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
 def test_a_stopped_run_leaves_a_usable_model(number, write, tmp_path):
     arguments = command(
-        "train",
-        write("t", sentences(400)),
-        "-o",
-        tmp_path / "m",
-        "--steps",
-        10**6,
-        "--threads",
-        1,
-        "--embedding",
-        16,
+        "train", write("t", sentences(400)), "-o", tmp_path / "m", "--steps", 10**6, "--threads", 1, "--embedding", 16
     )
     with subprocess.Popen(arguments, stderr=subprocess.PIPE, text=True) as process:
         next(line for line in process.stderr if line.startswith("Net:"))

@@ -3,7 +3,6 @@
 import itertools
 import json
 import os
-import time
 from collections.abc import Iterator, Mapping, Sequence
 from importlib import import_module
 from pathlib import Path
@@ -11,34 +10,25 @@ from typing import Any
 
 import numpy as np
 
+from nextword.comparison_figures import figures_of
 from nextword.errors import NextwordError, log
 from nextword.evaluation.ranking import Comparison
 from nextword.evaluation.report import render_report
-from nextword.evaluation.translation import judge
-from nextword.folder import check_replaceable, claim, replacing
-from nextword.language_model import LanguageModel
+from nextword.folder import claim
 from nextword.loading import load
-from nextword.options import COUNT_ARCHS, TRANSLATOR_ARCHS, Arch, flag
+from nextword.options import ARCHS, COUNT_ARCHS, TRANSLATOR_ARCHS, flag
 from nextword.text.choice import Profile
 from nextword.text.corpus import Corpus
-from nextword.text.lines import Text, join_lines
+from nextword.text.lines import Text
 from nextword.text.pairs import Pairs
 from nextword.text.splitting import held_rows
 from nextword.text.tokens import nfc
 from nextword.train import checked_options, train_language_model, train_translator, unused_options
 from nextword.translator import Translator
+from nextword.writing import check_replaceable, replacing
 
-_TOKEN_OPTIONS = {
-    "tokens",
-    "source_tokens",
-    "target_tokens",
-    "vocab_size",
-    "min_count",
-    "vocab",
-    "tokens_from",
-}
+_TOKEN_OPTIONS = {"tokens", "source_tokens", "target_tokens", "vocab_size", "min_count", "vocab", "tokens_from"}
 _SIZING_OPTIONS = {"minutes", "epochs", "steps", "embedding", "hidden"}
-_POSITIONS = 30
 
 
 def compare(
@@ -60,11 +50,12 @@ def compare(
     if (text is None) == (pairs is None):
         raise NextwordError("Give either text or pairs.")
     folder, translates, vary = Path(output), pairs is not None, dict(vary or {})
-    trained = {str(path): load(path, threads=options.get("threads")) for path in models}
+    hardware = {name: options[name] for name in options.keys() & {"threads", "device"}}
+    trained = {str(path): load(path, **hardware) for path in models}
     if wrong := [name for name, model in trained.items() if isinstance(model, Translator) != translates]:
         raise NextwordError(f"{wrong[0]} is not a {'translator' if translates else 'language model'}.")
     if not archs and not models:
-        archs = TRANSLATOR_ARCHS if translates else Arch.__args__  # type: ignore[attr-defined]
+        archs = TRANSLATOR_ARCHS if translates else ARCHS
     runs = dict(_runs(archs, vary, options, translates))
     for name in ("results.json", "report.html"):
         check_replaceable(folder / name, overwrite)
@@ -110,10 +101,7 @@ def compare(
             raise KeyboardInterrupt
 
     names = [*runs, *(name for name in trained if name not in runs)]
-    measure: Any = _measure_translator if translates else _measure_language_model
-    comparison = Comparison.of(
-        [_describe(name, trained[name]) | measure(trained[name], test) for name in names], len(test), note
-    )
+    comparison = Comparison.of([figures_of(name, trained[name], test) for name in names], len(test), note)
     for name, content in (
         ("results.json", json.dumps(comparison.to_json(), indent=1, ensure_ascii=False)),
         ("report.html", render_report(comparison)),
@@ -138,10 +126,7 @@ def _runs(
         for values in itertools.product(*varied.values()):
             own = {name: value for name, value in options.items() if name not in unused} | dict(zip(varied, values))
             checked_options(own := own | {"arch": arch}, translates)
-            yield (
-                "-".join([arch, *(f"{name}={Path(str(value)).name}" for name, value in zip(varied, values))]),
-                own,
-            )
+            yield ("-".join([arch, *(f"{name}={Path(str(value)).name}" for name, value in zip(varied, values))]), own)
 
 
 def _read(data: Any, translates: bool, stream: bool) -> list[Any]:
@@ -156,73 +141,8 @@ def _split(rows: list[Any], stream: bool, seed: int) -> tuple[list[Any], list[An
     keys = [groups.setdefault(" ".join(nfc(line).split()), len(groups)) for line in lines]
     blocks = np.arange(len(rows)) // max(1, min(100, len(rows) // 100))
     held = held_rows(
-        blocks if stream else np.array(keys),
-        np.array([len(line) + 1 for line in lines]),
-        seed,
-        20,
-        0.05,
-        200_000,
+        blocks if stream else np.array(keys), np.array([len(line) + 1 for line in lines]), seed, 20, 0.05, 200_000
     )
     if not any(itertools.compress(lines, held)):
         raise NextwordError("There are too few different lines to hold some out. Give --test.")
     return list(itertools.compress(rows, ~held)), list(itertools.compress(rows, held))
-
-
-def _describe(name: str, model: LanguageModel | Translator) -> dict[str, Any]:
-    return {
-        "name": name,
-        "arch": model.arch,
-        "parameters": model.settings["parameters"],
-        "bytes": model.saved.size,
-        "training_seconds": model.settings["training"]["seconds"],
-        "token_kind": model.tokeniser.kind,
-        "history": model.history,
-    }
-
-
-def _timed(work: Any) -> tuple[Any, float]:
-    start = time.perf_counter()
-    return work(), time.perf_counter() - start
-
-
-def _measure_language_model(model: LanguageModel, lines: list[str]) -> dict[str, Any]:
-    samples = model.generate(n=3, seed=0, top_k=40, min_length=3, max_length=60)
-    (scored,) = model.score_chunks([join_lines([line for line in lines if line][:5_000], model.line_limit)])
-    result, scoring = _timed(lambda: model.evaluate(lines))
-    drawn, decoding = _timed(lambda: model.generate(n=64, seed=0, top_k=40, max_length=40))
-    places = np.arange(len(scored.ids)) - np.repeat(scored.starts[:-1], np.diff(scored.starts))
-    usable = (places < _POSITIONS) & np.isfinite(scored.logprobs)
-    counts, sums = np.bincount(places[usable]), np.bincount(places[usable], -scored.logprobs[usable])
-    return result.to_json() | {
-        "footing": (frozenset(model.tokeniser.pieces), model.tokeniser.kind, result.tokens),
-        "scoring_tokens_per_second": result.tokens / scoring,
-        "decoding_tokens_per_second": sum(len(each.ids) for each in drawn) / decoding,
-        "loss_by_position": [
-            (place + 1, float(sums[place] / count)) for place, count in enumerate(counts) if count >= 5
-        ],
-        "samples": [each.text for each in samples],
-    }
-
-
-def _measure_translator(model: Translator, pairs: list[tuple[str, str]]) -> dict[str, Any]:
-    sources, references = ([nfc(line) for line in side] for side in zip(*pairs))
-    samples = model.translate(sources[:3])
-    model.score(sources[:3], references[:3])
-    outputs, decoding = _timed(lambda: model.translate(sources))
-    scores, scoring = _timed(lambda: model.score(sources, references))
-    quality = judge(list(enumerate(zip(sources, references), 1)), [each.text for each in outputs], model.errs_by_words)
-    by_length = np.array_split(np.argsort(list(map(len, sources))), min(len(sources), 8))
-    return quality.to_json() | {
-        "footing": (frozenset(model.tokeniser.pieces), model.tokeniser.kind),
-        "by_exact_match": model.settings["training"]["plan"]["by_exact_match"],
-        "scoring_tokens_per_second": sum(each.tokens for each in scores) / scoring,
-        "decoding_tokens_per_second": sum(len(each.ids) for each in outputs) / decoding,
-        "loss_by_length": [
-            (
-                float(np.mean([len(sources[row]) for row in rows])),
-                -sum(scores[row].logprob for row in rows) / sum(scores[row].tokens for row in rows),
-            )
-            for rows in by_length
-        ],
-        "samples": [f"{source}\n{output.text}" for source, output in zip(sources, samples)],
-    }

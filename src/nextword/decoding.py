@@ -20,7 +20,7 @@ from nextword.text.tokens import END, Floats, Ids, Tokeniser, split_ids
 
 
 def notice_unseen(tokeniser: Tokeniser, texts: Sequence[str]) -> None:
-    if unseen := list(dict.fromkeys(item for text in texts for item in tokeniser.unseen(text))):
+    if unseen := tokeniser.unseen_in(texts):
         more = f" and {len(unseen) - 8:,} more" if len(unseen) > 8 else ""
         log.warning(f"Not in the model's vocabulary, so read as unknown: {', '.join(map(repr, unseen[:8]))}{more}.")
 

@@ -7,10 +7,11 @@ from pathlib import Path
 from typing import Any
 
 from nextword.errors import NextwordError
-from nextword.folder import MANIFEST, Saved, replacing, write_files
+from nextword.folder import MANIFEST, Saved
 from nextword.ngram.arpa_names import names_of
 from nextword.runtime.sessions import Sessions
 from nextword.text.tokens import END, RESERVED, UNKNOWN, Floats, Tokeniser
+from nextword.writing import replacing, write_files
 
 _GRAPHS = {
     "encode": "Reads a batch of sources, and gives the first state and the memory.",

@@ -33,13 +33,15 @@ class Saved:
 
     settings: dict[str, Any]
     files: dict[str, Any]
+    format: int = FORMAT
 
     @property
     def size(self) -> int:
         return sum(memoryview(data).nbytes for data in self.files.values())
 
-    def __reduce__(self) -> tuple[type, tuple[dict[str, Any], dict[str, bytes]]]:
-        return Saved, (self.settings, {name: bytes(memoryview(data)) for name, data in self.files.items()})
+    def __reduce__(self) -> tuple[type, tuple[Any, ...]]:
+        files = {name: bytes(memoryview(data)) for name, data in self.files.items()}
+        return Saved, (self.settings, files, self.format)
 
 
 def damaged(folder: object, cause: str) -> NextwordError:
@@ -72,7 +74,7 @@ def read_manifest(folder: Path) -> dict[str, Any]:
 def read_folder(folder: Path, verify: bool = False) -> Saved:
     """Maps the files into memory, so that a large model opens at once and processes share it."""
     settings, files, checked = read_manifest(folder), {}, 0
-    del settings["nextword_format"]
+    version = settings.pop("nextword_format")
     for name, entry in sorted(settings.pop("files").items(), key=lambda item: item[1]["bytes"]):
         path = _inside(folder, entry["name"])
         if not path.is_file():
@@ -84,7 +86,7 @@ def read_folder(folder: Path, verify: bool = False) -> Saved:
         checked += size
         if (verify or checked <= _CHECKED_BYTES) and zlib.crc32(files[name]) != entry["crc32"]:
             raise damaged(folder, f"{path.name} does not match its checksum")
-    return Saved(settings, files)
+    return Saved(settings, files, version)
 
 
 @dataclass(frozen=True)
@@ -103,7 +105,7 @@ class Destination:
             entries = map_threads(
                 lambda pair: _write(staging / pair[0], pair[1]), list(zip(names, saved.files.values())), 4
             )
-            manifest = {"nextword_format": FORMAT, **saved.settings, "files": dict(zip(saved.files, entries))}
+            manifest = {"nextword_format": saved.format, **saved.settings, "files": dict(zip(saved.files, entries))}
             _write(staging / MANIFEST, json.dumps(manifest, indent=1, allow_nan=False).encode())
             for name in (*names, MANIFEST):
                 os.replace(staging / name, self.path / name)
@@ -161,33 +163,3 @@ def claim(folder: str | os.PathLike[str], overwrite: bool) -> Iterator[Destinati
         if created:
             with suppress(OSError):  # It stays if a model was written.
                 path.rmdir()
-
-
-def check_replaceable(path: Path, overwrite: bool) -> None:
-    if path.exists() and not (path.is_file() and overwrite):
-        raise NextwordError(
-            f"{path} " + ("exists. Give --overwrite to replace it." if path.is_file() else "is not a file.")
-        )
-
-
-@contextmanager
-def replacing(path: str | os.PathLike[str], overwrite: bool) -> Iterator[Path]:
-    """A place to write a single file, which takes the name `path` once it is whole."""
-    check_replaceable(path := Path(path), overwrite)
-    path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".{os.getpid()}.partial.{path.name}")
-    try:
-        partial.touch()
-        yield partial
-        os.replace(partial, path)
-    finally:
-        partial.unlink(missing_ok=True)
-
-
-def write_files(files: dict[Path, Any], overwrite: bool) -> None:
-    """Writes each file whole, and none unless all may be written."""
-    for path in files:
-        check_replaceable(path, overwrite)
-    for path, data in files.items():
-        with replacing(path, overwrite) as partial:
-            partial.write_bytes(data)

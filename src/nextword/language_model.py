@@ -69,7 +69,8 @@ class LanguageModel(Model):
     def predict(self, prompt: Any = "", top: int = 10, partial: bool = False) -> Any:
         """The likeliest next words. With `partial`, the likeliest words that the prompt's last one begins."""
         if not isinstance(prompt, str):
-            return Results(self.predict(each, top, partial) for each in prompt)
+            threads = self.threads if "net" in self.settings else 1  # A count model's step is too short to share.
+            return Results(map_threads(lambda each: self.predict(each, top, partial), list(prompt), threads))
         check_count("top", top, limits.SAMPLES)
         typed = ""
         if partial and self.tokeniser.spaced and prompt[-1:] not in SPACE:

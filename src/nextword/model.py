@@ -10,16 +10,17 @@ import numpy as np
 
 from nextword import limits
 from nextword.errors import NextwordError
-from nextword.folder import FORMAT, Saved, claim, replacing
+from nextword.folder import Saved, claim
 from nextword.history import read_history
 from nextword.options import Hardware, check_count
 from nextword.search.protocol import Predictor, best_columns
 from nextword.text.choice import TOKENISERS
 from nextword.text.lines import one_line
 from nextword.text.tokens import RESERVED, UNKNOWN, Floats, Tokeniser
+from nextword.writing import replacing
 
 if TYPE_CHECKING:
-    from nextword.runtime.predictor import NetPredictor
+    from nextword.runtime.on_cpu import OnnxPredictor
 
 
 def pack_tokenisers(tokenisers: Sequence[Tokeniser]) -> tuple[dict[str, Any], dict[str, Any]]:
@@ -70,14 +71,14 @@ class Model:
         return DevicePredictor(weights, self.settings["net"], find_device(self.hardware.device))
 
     @cached_property
-    def _net(self) -> "NetPredictor":
-        from nextword.runtime.predictor import NetPredictor
+    def _net(self) -> "OnnxPredictor":
+        from nextword.runtime.on_cpu import OnnxPredictor
         from nextword.runtime.sessions import Sessions
 
         self._require_net()
         if self.settings["net"]["vocabulary"] != len(self.tokeniser):
             raise NextwordError("The model is damaged: its net and its tokeniser differ in size.")
-        return NetPredictor(Sessions(self.saved.files), self.settings["net"], self.threads)
+        return OnnxPredictor(Sessions(self.saved.files), self.settings["net"], self.threads)
 
     def _require_net(self) -> None:
         if "net" not in self.settings:
@@ -90,7 +91,7 @@ class Model:
 
     def info(self) -> dict[str, Any]:
         return {
-            "format": FORMAT,
+            "format": self.saved.format,
             **self.settings,
             "vocabulary": len(self.tokeniser),
             "bytes": self.saved.size,

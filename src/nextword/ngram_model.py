@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, Self, TypeAlias
 import numpy as np
 
 from nextword.errors import NextwordError
-from nextword.folder import Saved, replacing
+from nextword.folder import Saved
 from nextword.language_model import LanguageModel
 from nextword.model import pack_tokenisers
 from nextword.ngram.lexicon import Lexicon
@@ -20,6 +20,7 @@ from nextword.parallel import stream_threads
 from nextword.scoring import Scored
 from nextword.text.tokens import END, UNKNOWN, Ids, Tokeniser
 from nextword.text.words import Words
+from nextword.writing import replacing
 
 State: TypeAlias = tuple[int, ...]
 """Opaque and hashable. Equal states give equal futures, so a decoder may merge them."""

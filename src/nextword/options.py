@@ -13,10 +13,12 @@ from typing import Any, Literal, Self
 from nextword import limits
 from nextword.errors import NextwordError
 
-Arch = Literal["bigram", "ngram", "window", "rnn", "gru", "lstm", "mingru", "transformer"]
+TranslatorArch = Literal["rnn", "gru", "lstm", "transformer"]  # Each makes language models too.
+Arch = Literal["bigram", "ngram", "window", TranslatorArch, "mingru"]
 TokenKind = Literal["word", "char", "subword"]
 COUNT_ARCHS = ("bigram", "ngram")
-TRANSLATOR_ARCHS = ("rnn", "gru", "lstm", "transformer")
+ARCHS: tuple[str, ...] = typing.get_args(Arch)
+TRANSLATOR_ARCHS: tuple[str, ...] = typing.get_args(TranslatorArch)
 LM_WEIGHT = 0.2
 
 

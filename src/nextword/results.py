@@ -57,11 +57,17 @@ class Score(NamedTuple):
         return perplexity(self.logprob, self.tokens)
 
     def to_json(self) -> dict[str, Any]:
-        figures = self._asdict() | {"logprob": finite(self.logprob), "perplexity": finite(self.perplexity)}
-        del figures["words"]
-        if self.words is None:
-            return figures
-        return figures | {"words": [{"word": word, "surprisal": finite(bits)} for word, bits in self.words]}
+        logprob, tokens, oov, zeros, words = self
+        figures: dict[str, Any] = {
+            "logprob": finite(logprob),
+            "tokens": tokens,
+            "oov": oov,
+            "zero_probability_tokens": zeros,
+            "perplexity": finite(perplexity(logprob, tokens)),
+        }
+        if words is not None:
+            figures["words"] = [{"word": word, "surprisal": finite(bits)} for word, bits in words]
+        return figures
 
     def picture(self) -> str:
         return surprisals(self.words, self.perplexity) if self.words else ""
@@ -132,11 +138,7 @@ class Output:
             ]
         if self.attention is not None:
             target = list(map(self._tokeniser.label, self.ids))
-            figures["attention"] = {
-                "source": self.source_tokens,
-                "target": target,
-                "weights": self.attention.tolist(),
-            }
+            figures["attention"] = {"source": self.source_tokens, "target": target, "weights": self.attention.tolist()}
         if self.trace is not None:
             figures["trace"] = [
                 {

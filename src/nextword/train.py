@@ -115,11 +115,8 @@ def checked_options(options: dict[str, Any], translator: bool) -> TrainOptions:
     if translator and chosen.arch not in TRANSLATOR_ARCHS:
         raise NextwordError(f"A translator's --arch is one of {', '.join(TRANSLATOR_ARCHS)}, not {chosen.arch}.")
     for name in chosen.given():
-        if name in unused_options(chosen.arch, translator) and (chosen.arch, name, chosen.order) != (
-            "bigram",
-            "order",
-            2,
-        ):
+        restates_bigram = name == "order" and chosen.arch == "bigram" and chosen.order == 2
+        if name in unused_options(chosen.arch, translator) and not restates_bigram:
             kind = "translator" if translator else "language model"
             raise NextwordError(f"{flag(name)} does not apply to a {kind} with --arch {chosen.arch}.")
     if chosen.arch == "window" and chosen.order == 1:

@@ -52,9 +52,9 @@ class Translator(Model):
         """The predictor with the speed-ups that training found harmless."""
         if "step-fast.onnx" not in self.saved.files or self.predictor is not self._net:
             return self.predictor
-        from nextword.runtime.predictor import NetPredictor
+        from nextword.runtime.on_cpu import OnnxPredictor
 
-        return NetPredictor(self._net.sessions, self.settings["net"], self.threads, fast=True)
+        return OnnxPredictor(self._net.sessions, self.settings["net"], self.threads, fast=True)
 
     def _sources(self, lines: list[str], first_line: int = 1, notices: bool = True) -> list[Ids]:
         lines = split_lines(join_lines(lines)) if lines else []

@@ -28,8 +28,7 @@ def input_option(help: str, *names: str) -> Any:
 
 ModelPath = Annotated[Path, typer.Argument(metavar="MODEL", help="A model folder, or an ARPA file.")]
 Texts = Annotated[
-    list[Path] | None,
-    typer.Argument(metavar="[TEXT]...", help="Text files, plain or gzipped, or folders of them."),
+    list[Path] | None, typer.Argument(metavar="[TEXT]...", help="Text files, plain or gzipped, or folders of them.")
 ]
 Source = Annotated[Path | None, input_option("Source sentences, one on each line.")]
 Target = Annotated[Path | None, input_option("Their translations, line for line.")]

@@ -27,8 +27,7 @@ def compare(
     valid_source: c.ValidSource = None,
     valid_target: c.ValidTarget = None,
     test: Annotated[
-        Path | None,
-        c.input_option("The text, or table, to measure on. Default: --valid, or a held-out part."),
+        Path | None, c.input_option("The text, or table, to measure on. Default: --valid, or a held-out part.")
     ] = None,
     test_source: Annotated[Path | None, c.input_option("Sources to measure on.")] = None,
     test_target: c.ValidTarget = None,

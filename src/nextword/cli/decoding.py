@@ -12,7 +12,7 @@ from nextword.cli import common as c
 from nextword.cli import files
 from nextword.options import LM_WEIGHT, DecodeOptions, Hardware
 from nextword.text.lines import TextFile, split_lines
-from nextword.text.pairs import Table
+from nextword.text.pairs import Table, read_pairs
 
 Prompt = Annotated[str, typer.Argument(help="The text so far.", show_default=False)]
 Ensemble = Annotated[list[Path] | None, typer.Option(metavar="MODEL", help="Average with this model. Can be repeated.")]
@@ -44,7 +44,7 @@ def open_models(
 
 
 def read_glossary(path: Path | None, encoding: str) -> dict[str, str] | None:
-    return {row[0]: row[1] for row in Table(path, header=False, encoding=encoding)} if path else None
+    return dict(read_pairs(Table(path, header=False, encoding=encoding, has_options=False))) if path else None
 
 
 @c.with_options(Hardware)
@@ -78,10 +78,7 @@ def generate(
     **options: Any,
 ) -> None:
     """Continue a prompt: by sampling, by argmax (--top-k 1) or by beam search."""
-    loaded, prompt = (
-        open_models(model, "language model", options, ensemble, lm, lm_weight),
-        c.argument_text(prompt),
-    )
+    loaded, prompt = (open_models(model, "language model", options, ensemble, lm, lm_weight), c.argument_text(prompt))
     json = json or confidence or trace
     if n == 1 and not (json or "beam" in options or "require" in options):
         shown = prompt.rstrip(" \t") if loaded.tokeniser.leading_space else prompt

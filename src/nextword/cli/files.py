@@ -17,9 +17,10 @@ import typer
 from nextword import limits
 from nextword.cli.common import emit_bytes
 from nextword.errors import NextwordError, log, needs_extra, plural
-from nextword.folder import MANIFEST, check_replaceable
+from nextword.folder import MANIFEST
 from nextword.options import Options, option
 from nextword.text.lines import files_in
+from nextword.writing import check_replaceable
 
 Render = Callable[[Path], Iterable[bytes]]  # A file's output, as it comes.
 

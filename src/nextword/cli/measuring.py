@@ -56,7 +56,7 @@ def _scores(
     loaded = c.open_model(model, options)
 
     def of_pairs(file: Path) -> Iterator[bytes]:
-        rows: Any = Table(file, header=False, encoding=encoding, keep_blank=True)
+        rows: Any = Table(file, header=False, encoding=encoding, keep_blank=True, has_options=False)
         if target:
             rows = c.Reader(encoding).main(None, file, target, None)
         for part in batched(rows, 1 if str(file) == "-" and not target else 2048):
@@ -95,8 +95,7 @@ def evaluate(
     text: c.Texts = None,
     source: c.Source = None,
     target: Annotated[
-        list[Path] | None,
-        typer.Option(help="References, line for line. Can be repeated.", rich_help_panel="Input"),
+        list[Path] | None, typer.Option(help="References, line for line. Can be repeated.", rich_help_panel="Input")
     ] = None,
     pairs: c.PairsFile = None,
     items: Annotated[

@@ -50,21 +50,11 @@ def _charts(comparison: Comparison) -> list[str]:
             ("Learning curves", "Training tokens", lambda model: curve(model, "tokens")),
             ("Validation loss against time", "Seconds", lambda model: curve(model, "seconds")),
             ("Loss by position", "Token's place in its line", lambda model: model.get("loss_by_position")),
-            (
-                "Loss by sentence length",
-                "Characters in the source",
-                lambda model: model.get("loss_by_length"),
-            ),
+            ("Loss by sentence length", "Characters in the source", lambda model: model.get("loss_by_length")),
         ):
             named = title + (f", vocabulary {group}" if groups[1:] else "")
             charts.append(
-                _chart(
-                    comparison,
-                    named,
-                    x,
-                    "Nats a token",
-                    {place: points(model) for place, model in own.items()},
-                )
+                _chart(comparison, named, x, "Nats a token", {place: points(model) for place, model in own.items()})
             )
     return charts
 

@@ -1,17 +1,17 @@
 """The neural families, in PyTorch. `--arch NAME` is the `FAMILY` of the file NAME.py."""
 
 from importlib import import_module
-from typing import Any, get_args
+from typing import Any
 
 from nextword.nets.base import Net
 from nextword.nets.config import NetConfig
 from nextword.nets.encoder_decoder import EncoderDecoder, TextbookEncoderDecoder
 from nextword.nets.recurrence import Recurrence, RecurrentLanguageNet
-from nextword.options import COUNT_ARCHS, Arch
+from nextword.options import ARCHS, COUNT_ARCHS
 
 # Each is a whole `Net`, or a `Recurrence` to build one from.
 FAMILIES: dict[str, Any] = {
-    arch: import_module(f"{__name__}.{arch}").FAMILY for arch in get_args(Arch) if arch not in COUNT_ARCHS
+    arch: import_module(f"{__name__}.{arch}").FAMILY for arch in ARCHS if arch not in COUNT_ARCHS
 }
 
 

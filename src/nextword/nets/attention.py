@@ -5,8 +5,7 @@ from torch import Tensor, nn
 
 from nextword.nets.base import Dropout
 from nextword.nets.config import NetConfig
-
-NEVER = -1e9  # Added to a score, this gives a weight of exactly 0.
+from nextword.search.protocol import NEVER
 
 
 def attend(queries: Tensor, keys: Tensor, values: Tensor, bias: Tensor, heads: int, width: int) -> Tensor:

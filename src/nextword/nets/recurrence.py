@@ -1,18 +1,29 @@
 """A recurrent layer, and the language model that stacks such layers. A family supplies the cell."""
 
+from collections.abc import Callable
 from typing import ClassVar
 
 import torch
 from torch import Tensor, nn
 
-from nextword.nets.base import Dropout, Net, Tensors, drop
+from nextword.nets.base import Dropout, Net, Tensors, drop, primitive
 from nextword.nets.config import NetConfig
 
 SKIP_GAIN = 3.0  # A cell's outputs are small beside the embeddings that they are added to.
 
 
+@primitive
+def unroll(cell: Callable[[Tensor, Tensors], Tensors], x: Tensor, *state: Tensor) -> Tensors:
+    """A cell's outputs for [B, T, E], and then the parts of its last state."""
+    outputs = []
+    for token in x.unbind(1):
+        state = cell(token, state)
+        outputs.append(state[0])
+    return torch.stack(outputs, 1), *state
+
+
 class Recurrence(nn.Module):
-    """`cell` is the equation for one token. `sequence` runs a whole sequence, and must agree with it."""
+    """`cell` is the equation for one token, and all that a family needs. A faster `sequence` must agree with it."""
 
     gates: ClassVar[int] = 1
     parts: ClassVar[int] = 1  # Tensors in the state.
@@ -29,7 +40,8 @@ class Recurrence(nn.Module):
 
     def sequence(self, x: Tensor, state: Tensors) -> tuple[Tensor, Tensors]:
         """Every output and the last state, from [B, T, E]."""
-        raise NotImplementedError
+        output, *last = unroll(self.cell, x, *state)
+        return output, tuple(last)
 
     def forward(self, x: Tensor, state: Tensors) -> tuple[Tensor, Tensors]:
         if self.stepwise:

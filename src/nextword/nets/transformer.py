@@ -3,17 +3,10 @@
 import torch
 from torch import Tensor, nn
 
-from nextword.nets.attention import (
-    NEVER,
-    Attention,
-    Block,
-    FeedForward,
-    SourceAttention,
-    padding_bias,
-    present,
-)
+from nextword.nets.attention import Attention, Block, FeedForward, SourceAttention, padding_bias, present
 from nextword.nets.base import Net, Tensors
 from nextword.nets.config import NetConfig
+from nextword.search.protocol import NEVER
 
 
 class SelfAttention(Block):

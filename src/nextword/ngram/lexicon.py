@@ -78,11 +78,7 @@ def _fill(slots: np.ndarray, spellings: np.ndarray, size: int, ids: np.ndarray) 
         end = word_end(at)
         slot = find_slot(slots, base, at, end - at)
         if not slots[slot, 1]:
-            slots[slot, 0], slots[slot, 1], slots[slot, 2] = (
-                _eight(at, end - at),
-                (end - at) << 32 | token,
-                at - base,
-            )
+            slots[slot, 0], slots[slot, 1], slots[slot, 2] = (_eight(at, end - at), (end - at) << 32 | token, at - base)
         at = end + 1
 
 
@@ -124,11 +120,7 @@ def _learn(
         at = address_of(text) + start
         slot = find_slot(slots, address_of(spellings), at, length)
         if not slots[slot, 1]:
-            slots[slot, 0], slots[slot, 1], slots[slot, 2] = (
-                _eight(at, length),
-                np.int64(length) << 32 | words,
-                size,
-            )
+            slots[slot, 0], slots[slot, 1], slots[slot, 2] = (_eight(at, length), np.int64(length) << 32 | words, size)
             for offset in range(length):
                 spellings[size + offset] = text[start + offset]
             spellings[size + length] = 10

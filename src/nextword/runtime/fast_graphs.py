@@ -13,10 +13,10 @@ from onnx import TensorProto
 from torch import Tensor, nn
 
 from nextword.nets import Net
-from nextword.nets.attention import NEVER
 from nextword.runtime.export import example_ids, step_net, stepwise, store, write_choices, write_encode
 from nextword.runtime.operators import RULES
 from nextword.runtime.tracing import WEIGHTS_FILE, Graph, Value
+from nextword.search.protocol import NEVER
 from nextword.text.tokens import Floats, Ids
 
 Ranges = dict[int, tuple[float, float]]  # By the address of a weight matrix: what its inputs span.

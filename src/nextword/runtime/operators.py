@@ -3,7 +3,7 @@
 from typing import Any
 
 import numpy as np
-from onnx import TensorProto, helper
+from onnx import TensorProto
 
 from nextword.runtime.tracing import TYPES, Graph, Rule, Value
 
@@ -67,18 +67,21 @@ def _recurrent(operator: str, gates: tuple[int, ...], **attributes: Any) -> Rule
     return rule
 
 
-def _linear_scan(g: Graph, keep: Value, add: Value, first: Value) -> str:
-    def floats(*names: str) -> list[Any]:
-        return [helper.make_tensor_value_info(name, TensorProto.FLOAT, None) for name in names]
+def _scan(g: Graph, cell: Any, sequences: list[Value], state: tuple[Value, ...]) -> list[str]:
+    """`cell(*a token of each sequence, state)` along axis 1: every first part of the state, then the last state."""
+    examples = [part.example for part in state] + [each.example[:, 0] for each in sequences]
 
-    nodes = [
-        helper.make_node("Mul", ["keep", "before"], ["kept"]),
-        helper.make_node("Add", ["kept", "add"], ["after"]),
-        helper.make_node("Identity", ["after"], ["emitted"]),
-    ]
-    body = helper.make_graph(nodes, "scan", floats("before", "keep", "add"), floats("after", "emitted"))
-    axes = {"scan_input_axes": [1, 1], "scan_output_axes": [1]}
-    return g.many(2, "Scan", first, keep, add, body=body, num_scan_inputs=2, **axes)[1]
+    def step(*inputs: Value) -> list[Value]:
+        after = cell(*inputs[len(state) :], inputs[: len(state)])
+        return [*after, after[0]]
+
+    axes = {"num_scan_inputs": len(sequences), "scan_input_axes": [1] * len(sequences), "scan_output_axes": [1]}
+    *last, outputs = g.many(len(state) + 1, "Scan", *state, *sequences, body=g.body(step, examples), **axes)
+    return [outputs, *last]
+
+
+def _linear_scan(g: Graph, keep: Value, add: Value, first: Value) -> str:
+    return _scan(g, lambda keep, add, state: [keep * state[0] + add], [keep, add], (first,))[0]
 
 
 def _filled(g: Graph, shape: str, value: np.generic) -> str:
@@ -131,6 +134,7 @@ RULES: dict[str, Rule] = {
     "lstm": _recurrent("LSTM", (0, 3, 1, 2)),
     "gru": _recurrent("GRU", (1, 0, 2), linear_before_reset=1),
     "rnn_tanh": _recurrent("RNN", (0,)),
+    "unroll": lambda g, cell, x, *state: _scan(g, cell, [x], state),
     "linear_scan": _linear_scan,
     "reverse": lambda g, x, lengths: g("ReverseSequence", x, lengths, batch_axis=0, time_axis=1),
     "blank": lambda g, x, width: _filled(g, _shape(g, [g("Shape", x, end=1), width]), np.float32(0)),

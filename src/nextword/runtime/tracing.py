@@ -4,7 +4,8 @@ A value never reveals a size to Python, so no batch size or length can be frozen
 `operators.py` says what each PyTorch operation becomes.
 """
 
-from collections.abc import Callable
+import itertools
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -50,21 +51,7 @@ def _method(name: str) -> Any:
     return lambda *args, **kwargs: args[0].graph.apply(name.strip("_"), function, args, kwargs)
 
 
-for _name in (
-    "add",
-    "radd",
-    "sub",
-    "rsub",
-    "mul",
-    "rmul",
-    "truediv",
-    "matmul",
-    "mod",
-    "lt",
-    "le",
-    "ge",
-    "getitem",
-):
+for _name in ("add", "radd", "sub", "rsub", "mul", "rmul", "truediv", "matmul", "mod", "lt", "le", "ge", "getitem"):
     setattr(Value, f"__{_name}__", _method(f"__{_name}__"))
 
 
@@ -87,6 +74,7 @@ class Graph:
         self.last: dict[str, Value] = {}  # The latest result of each operation.
         self._outputs: dict[str, str] = {}
         self._referred: set[str] = set()
+        self._names = (f"v{number}" for number in itertools.count())
 
     def apply(self, name: str, function: Any, args: Any, kwargs: dict[str, Any]) -> Any:
         if name not in self.rules:
@@ -117,12 +105,24 @@ class Graph:
         return str(self.proto.initializer[-1].name)
 
     def many(self, count: int, operator: str, *inputs: Any, **attributes: Any) -> list[str]:
-        outputs = [f"v{len(self.proto.node)}_{index}" for index in range(count)]
+        outputs = list(itertools.islice(self._names, count))
         self.proto.node.append(helper.make_node(operator, list(map(self.name, inputs)), outputs, **attributes))
         return outputs
 
     def __call__(self, operator: str, *inputs: Any, **attributes: Any) -> str:
         return self.many(1, operator, *inputs, **attributes)[0]
+
+    def body(self, function: Callable[..., Sequence[Value]], examples: Sequence[Tensor]) -> onnx.GraphProto:
+        """What `function` does to values like the `examples`, as a loop's inner graph. It sees the outer weights."""
+        first, inputs = len(self.proto.node), [Value(self, next(self._names), each) for each in examples]
+        outputs = [Value(self, self("Identity", each), each.example) for each in function(*inputs)]
+        ends = (
+            [helper.make_tensor_value_info(each.name, TYPES[each.example.dtype], None) for each in values]
+            for values in (inputs, outputs)
+        )
+        inner = helper.make_graph(self.proto.node[first:], "body", next(ends), next(ends))
+        del self.proto.node[first:]
+        return inner
 
     def input(self, name: str, example: Tensor, shape: list[int | str | None] | None = None) -> Any:
         shape = shape or [None] * example.ndim

@@ -9,6 +9,7 @@ import numpy as np
 from nextword.text.tokens import END, Floats, Ids, pad, split_ids
 
 NOTHING: Ids = np.zeros(0, np.int64)
+NEVER = -1e9  # Added to a score before a softmax, this gives a weight of exactly 0.
 
 
 class Step(NamedTuple):

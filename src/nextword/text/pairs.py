@@ -67,9 +67,14 @@ class Table:
     skip_rows: int = 0
     quoted: bool | None = None  # None is true for CSV; for TSV it is false, and refuses rows that look quoted.
     keep_blank: bool = False  # Whether a blank row is a pair of blanks.
+    has_options: bool = True  # Whether a message may name the options that describe a layout.
 
     def __str__(self) -> str:
         return str(TextFile(self.path))
+
+    def _unclear(self, cause: str, advice: str) -> NextwordError:
+        plain = "Save it as two columns and nothing else: TSV with no quoting, or CSV with commas, named .csv."
+        return NextwordError(f"{cause}. {advice if self.has_options else plain}")
 
     def __iter__(self) -> Iterator[tuple[str, ...]]:
         columns = self.columns or "1,2"
@@ -89,10 +94,10 @@ class Table:
                 if self.header:
                     continue
             if not self.columns and any(cells[width:]):
-                raise NextwordError(
-                    f"{self}, line {number:,}, has {len(cells)} columns where the first row has {width}. "
+                raise self._unclear(
+                    f"{self}, line {number:,}, has {len(cells)} columns where the first row has {width}",
                     "If a field holds the delimiter, mend it or give --delimiter. "
-                    "To ignore the rest, give --columns 1,2."
+                    "To ignore the rest, give --columns 1,2.",
                 )
             cells += [""] * (needed - len(cells))
             yield tuple(" ".join(cells[column] for column in side) for side in sides)
@@ -110,9 +115,9 @@ class Table:
             itertools.islice(lines, 0 if self._is_csv or self.quoted is not None or self.keep_blank else 100 * _HEAD)
         )
         if _looks_quoted(head, delimiter):
-            raise NextwordError(
-                f"The fields of {self} look quoted, as a spreadsheet saves them. Give --quoted to read them so, "
-                "or --no-quoted to keep the quotation marks as text."
+            raise self._unclear(
+                f"The fields of {self} look quoted, as a spreadsheet saves them",
+                "Give --quoted to read them so, or --no-quoted to keep the quotation marks as text.",
             )
         lines = itertools.chain(head, lines)
         if not (self._is_csv if self.quoted is None else self.quoted):
@@ -125,24 +130,25 @@ class Table:
             for row in reader:
                 yield reader.line_num + self.skip_rows, row
         except csv.Error as error:
-            raise NextwordError(
-                f"{self}, line {reader.line_num + self.skip_rows:,}, is not valid CSV: {error}. "
-                "If its columns are split by semicolons, give --delimiter ';'."
+            raise self._unclear(
+                f"{self}, line {reader.line_num + self.skip_rows:,}, is not valid CSV: {error}",
+                "If its columns are split by semicolons, give --delimiter ';'.",
             ) from None
 
     def _check_first_row(
         self, number: int, cells: list[str], sides: list[list[int]], needed: int, later: list[list[str]]
     ) -> None:
         if len(cells) < needed or (sum(map(bool, cells)) == 1 and self.header is not False):
-            raise NextwordError(
+            raise self._unclear(
                 f"{self}, line {number:,}, has text in {plural(sum(map(bool, cells)), 'column')}, but "
-                f"{needed} are needed. If it is a title, give --skip-rows {number}. If "
-                "the columns are split by another character, name it, as in --delimiter ';'."
+                f"{needed} are needed",
+                f"If it is a title, give --skip-rows {number}. If "
+                "the columns are split by another character, name it, as in --delimiter ';'.",
             )
         if self._is_csv and not self.delimiter and any(re.search(r";\S", cell) for cell in cells):
-            raise NextwordError(
-                f"{self}, line {number:,}, holds both semicolons and commas. Say which splits the columns: "
-                "--delimiter ';' or --delimiter ','."
+            raise self._unclear(
+                f"{self}, line {number:,}, holds both semicolons and commas",
+                "Say which splits the columns: --delimiter ';' or --delimiter ','.",
             )
         columns = [column for side in sides for column in side]
         if self.header is None and _looks_like_header(cells, columns, later):

@@ -146,6 +146,10 @@ class Tokeniser(ABC):
         """The words or letters of `line` that have no token."""
         return []
 
+    def unseen_in(self, lines: Iterable[str]) -> list[str]:
+        """Those of several lines, each once."""
+        return list(dict.fromkeys(each for line in lines for each in self.unseen(line)))
+
 
 def trim(line: str, stream: bool) -> str:
     return line.rstrip(SPACE) if stream else line.strip(SPACE)

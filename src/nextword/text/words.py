@@ -9,17 +9,7 @@ import numpy as np
 
 from nextword.errors import NextwordError
 from nextword.text.lines import Text, name_of, read_lines
-from nextword.text.tokens import (
-    END,
-    RESERVED,
-    UNKNOWN,
-    UNKNOWN_WORD,
-    Ids,
-    Tokeniser,
-    commonest,
-    nfc,
-    split_words,
-)
+from nextword.text.tokens import END, RESERVED, UNKNOWN, UNKNOWN_WORD, Ids, Tokeniser, commonest, nfc, split_words
 
 _LINE_END = b"\xff"  # No UTF-8 holds this byte, so no word can be mistaken for it.
 

@@ -51,13 +51,7 @@ class _CrossEntropy(torch.autograd.Function):
 
     @staticmethod
     def forward(
-        context: Any,
-        hidden: Tensor,
-        weight: Tensor,
-        bias: Tensor,
-        targets: Tensor,
-        shares: Tensor,
-        smoothing: float,
+        context: Any, hidden: Tensor, weight: Tensor, bias: Tensor, targets: Tensor, shares: Tensor, smoothing: float
     ) -> Tensor:
         error = F.linear(hidden, weight, bias)
         error = torch.softmax(error, 1, dtype=error.dtype)

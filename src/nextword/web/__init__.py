@@ -11,6 +11,7 @@ import uvicorn
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.middleware.cors import CORSMiddleware
+from pydantic import ValidationError
 from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp
 
@@ -31,7 +32,7 @@ def create_app(models: Mapping[str, Model], options: ServeOptions) -> ASGIApp:
     app = FastAPI(title="nextword", version=__version__, docs_url=None, redoc_url=None, telemetry=silent)
     for part in (libretranslate, api, openai, playground):
         part.add_routes(app, service)
-    for kind in (NextwordError, RequestValidationError, HTTPException):
+    for kind in (NextwordError, RequestValidationError, ValidationError, HTTPException):
         app.add_exception_handler(kind, _explain)
     guarded = Guard(app, options)
     if not options.allow_origin:
@@ -42,9 +43,10 @@ def create_app(models: Mapping[str, Model], options: ServeOptions) -> ASGIApp:
 async def _explain(request: Request, error: Exception) -> Response:
     if isinstance(error, HTTPException):
         return refusal(request.scope, error.status_code, error.detail)
-    if isinstance(error, RequestValidationError):
+    if isinstance(error, RequestValidationError | ValidationError):
         first = error.errors()[0]
-        return refusal(request.scope, 400, f"{'.'.join(map(str, first['loc'][1:2])) or 'The body'}: {first['msg']}.")
+        field = next((part for part in first["loc"] if part != "body"), "The body")
+        return refusal(request.scope, 400, f"{field}: {first['msg']}.")
     return refusal(request.scope, 400, str(error))
 
 

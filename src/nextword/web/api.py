@@ -4,14 +4,13 @@ from functools import partial
 from typing import Any
 
 from fastapi import FastAPI, Response
-from fastapi.responses import JSONResponse
 
 from nextword import limits
 from nextword.errors import NextwordError
 from nextword.results import Output
 from nextword.translator import Translator
 from nextword.web import forms
-from nextword.web.service import LANGUAGE_MODEL, TRANSLATOR, Service, as_list, check_sources, check_work
+from nextword.web.service import LANGUAGE_MODEL, TRANSLATOR, Answer, Service, as_list, check_sources, check_work
 
 _TO_JSON = {confidence: partial(Output.to_json, confidence=confidence) for confidence in (False, True)}
 
@@ -29,7 +28,7 @@ def add_routes(app: FastAPI, service: Service) -> None:
             check_drawable(model, lines, request)
         finish = _TO_JSON[request.confidence] if request.logprob else _text_alone
         answers = await service.translate(model, lines, finish, **forms.given(request, "confidence", "logprob"))
-        return JSONResponse(answers[0] if isinstance(request.text, str) else answers)
+        return Answer(answers[0] if isinstance(request.text, str) else answers)
 
     @app.post("/api/score", response_model=forms.ScoreAnswer | list[forms.ScoreAnswer])
     async def score(request: forms.ScoreRequest) -> Response:
@@ -49,16 +48,15 @@ def add_routes(app: FastAPI, service: Service) -> None:
         # In running text a line's score depends on those before it, so requests must stay apart.
         key = object() if model.settings.get("stream") else (id(model), request.words)
         answers = await service.batcher.map(key, score_rows, list(zip(*sides)))
-        return JSONResponse(answers[0] if isinstance(request.text, str) else answers)
+        return Answer(answers[0] if isinstance(request.text, str) else answers)
 
     @app.post("/api/predict", response_model=forms.PredictAnswer)
     async def predict(request: forms.PredictRequest) -> Response:
         """The likeliest next words."""
         model = service.find(request.model, LANGUAGE_MODEL)
         check_work([request.prompt])
-        function = partial(model.predict, top=request.top, partial=request.partial)
-        (found,) = await service.batcher.map((id(model), request.top, request.partial, 0), function, [request.prompt])
-        return JSONResponse({"candidates": [each._asdict() for each in found]})
+        found = await service.batcher.call(lambda: model.predict(request.prompt, request.top, request.partial))
+        return Answer({"candidates": [each._asdict() for each in found]})
 
     @app.post("/api/generate", response_model=forms.GenerateAnswer)
     async def generate(request: forms.GenerateRequest) -> Response:
@@ -73,7 +71,7 @@ def add_routes(app: FastAPI, service: Service) -> None:
         samples = await service.batcher.call(
             lambda: [each.to_json(request.confidence) for each in model.generate(request.prompt, request.n, **options)]
         )
-        return JSONResponse(samples[0] | {"samples": samples})
+        return Answer(samples[0] | {"samples": samples})
 
     @app.get("/api/models")
     async def models() -> dict[str, dict[str, Any]]:

@@ -40,10 +40,12 @@ class Completion:
     echo: bool
     sampling: dict[str, Any]
 
-    def check(self, prompt: str | list[int]) -> None:
+    def check(self, prompts: list[str | list[int]]) -> None:
+        """Before a stream begins, so that a mistake gets its status."""
         DecodeOptions.of(self.sampling)
-        if not isinstance(prompt, str) and not all(0 <= token < len(self.model.tokeniser) for token in prompt):
-            raise NextwordError(f"The model's token ids are from 0 to {len(self.model.tokeniser) - 1:,}.")
+        size = len(self.model.tokeniser)
+        if not all(0 <= token < size for prompt in prompts if not isinstance(prompt, str) for token in prompt):
+            raise NextwordError(f"The model's token ids are from 0 to {size - 1:,}.")
 
     def pieces(self, prompt: str | list[int], number: int) -> Iterator[Piece]:
         model, tokeniser = self.model, self.model.tokeniser

@@ -5,14 +5,13 @@ import re
 from typing import Any, Literal
 
 from fastapi import FastAPI, Request, Response
-from fastapi.responses import JSONResponse
-from pydantic import BaseModel, Field, ValidationError
+from pydantic import BaseModel, Field
 
 from nextword.errors import NextwordError
 from nextword.results import Output
 from nextword.translator import Translator
 from nextword.web.guard import parameters
-from nextword.web.service import TRANSLATOR, Service, as_list
+from nextword.web.service import TRANSLATOR, Answer, Service, as_list
 
 _ANY = "und"  # ISO 639's code for a language that is not determined.
 _LINE_ENDS = re.compile(r"(\r?\n)")
@@ -65,11 +64,7 @@ def add_routes(app: FastAPI, service: Service) -> None:
     @app.post("/translate", tags=["LibreTranslate"], openapi_extra={"requestBody": body})
     async def translate_text(request: Request) -> Response:
         """Each line of `q` is translated; in HTML, each stretch of text between tags."""
-        try:
-            asked = TranslationRequest.model_validate(await parameters(request))
-        except ValidationError as error:
-            first = error.errors()[0]
-            raise NextwordError(f"{''.join(map(str, first['loc'][:1]))}: {first['msg']}.") from None
+        asked = TranslationRequest.model_validate(await parameters(request))
         model, is_html = choose(asked), asked.format == "html"
         documents = [(_MARKUP if is_html else _LINE_ENDS).split(text) for text in as_list(asked.q)]
         lines = [html.unescape(part) if is_html else part for parts in documents for part in parts[::2] if part.strip()]
@@ -81,7 +76,7 @@ def add_routes(app: FastAPI, service: Service) -> None:
             answer["alternatives"] = [each[1:] for each in versions]
         if asked.source == "auto":  # Nothing is detected: this is the language that the model reads.
             answer["detectedLanguage"] = [{"confidence": 0, "language": _languages(model)[0]}] * len(versions)
-        return JSONResponse({name: each[0] for name, each in answer.items()} if isinstance(asked.q, str) else answer)
+        return Answer({name: each[0] for name, each in answer.items()} if isinstance(asked.q, str) else answer)
 
     @app.get("/languages", tags=["LibreTranslate"])
     async def languages() -> list[dict[str, Any]]:

@@ -7,13 +7,12 @@ from operator import attrgetter
 from typing import Annotated, Any
 
 from fastapi import FastAPI, Response
-from fastapi.responses import JSONResponse
 from pydantic import BaseModel, Field
 
 from nextword.errors import NextwordError
 from nextword.translator import Translator
 from nextword.web.completions import Completion, Piece
-from nextword.web.service import Service, as_list, check_work
+from nextword.web.service import Answer, Service, as_list, check_work
 
 _UNSUPPORTED = ("frequency_penalty", "presence_penalty", "logit_bias", "suffix")
 _TEXT_AND_IDS = attrgetter("text", "ids")
@@ -86,14 +85,13 @@ def add_routes(app: FastAPI, service: Service) -> None:
         else:
             stops = [each for each in as_list(request.stop or []) if each]
             completion = Completion(model, most, stops, request.logprobs, bool(request.echo), request.sampling)
-            for prompt in request.prompts:
-                completion.check(prompt)
+            completion.check(request.prompts)
             choices = (completion.pieces(prompt, number) for prompt in request.prompts for number in range(count))
         if request.stream:
             return await service.events(_chunks(head, choices, request))
         whole = await service.batcher.call(lambda: [list(pieces) for pieces in choices])
         answers = [_choice(index, pieces, request) for index, pieces in enumerate(whole)]
-        return JSONResponse(head | {"choices": answers, "usage": _usage([each[-1] for each in whole], count)})
+        return Answer(head | {"choices": answers, "usage": _usage([each[-1] for each in whole], count)})
 
 
 async def _translations(service: Service, model: Translator, request: CompletionRequest) -> list[list[Piece]]:

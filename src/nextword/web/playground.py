@@ -1,6 +1,5 @@
 """The page, and the routes that draw its pictures. Those give markup by name, and are the page's own."""
 
-from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
 from threading import Lock
@@ -24,10 +23,6 @@ _DRAWN_CHARACTERS = 5_000
 
 class TextRequest(forms.ModelRequest):
     text: str = ""
-
-
-def _unknown(model: Any, lines: Sequence[str]) -> list[str]:
-    return list(dict.fromkeys(each for line in lines for each in model.tokenisers[0].unseen(line)))
 
 
 def add_routes(app: FastAPI, service: Service) -> None:
@@ -55,7 +50,7 @@ def add_routes(app: FastAPI, service: Service) -> None:
                 "words": [each.word for each in candidates],
                 "completes": completes,
                 "spaced": model.tokeniser.spaced,
-                "unknown": _unknown(model, lines),
+                "unknown": model.tokenisers[0].unseen_in(lines),
                 "next": candidates.picture(),
                 "surprisal": "".join(each.picture() for each in model.score(lines, words=True, end=False)),
             }
@@ -68,7 +63,7 @@ def add_routes(app: FastAPI, service: Service) -> None:
         check_drawable(model, lines, request)
         options = forms.given(request, "confidence", "logprob") | {"attention": True, "trace": True}
         (pictures,) = await service.translate(model, lines, Output.pictures, **options)
-        return {**pictures, "unknown": _unknown(model, lines)}
+        return {**pictures, "unknown": model.tokenisers[0].unseen_in(lines)}
 
     @cache
     def curves_of(model: Any) -> str:

@@ -4,8 +4,9 @@ import json
 from collections.abc import AsyncIterator, Callable, Iterator, Mapping, Sequence
 from typing import Any, TypeVar
 
+from pydantic_core import to_json
 from starlette.exceptions import HTTPException
-from starlette.responses import StreamingResponse
+from starlette.responses import JSONResponse, StreamingResponse
 
 from nextword import limits
 from nextword.errors import NextwordError
@@ -16,6 +17,11 @@ from nextword.web.batching import Batcher
 
 Result = TypeVar("Result")
 LANGUAGE_MODEL, TRANSLATOR = "language model", "translator"
+
+
+class Answer(JSONResponse):
+    def render(self, content: Any) -> bytes:
+        return to_json(content)  # Many times as fast as the standard library on numbers.
 
 
 class Service:
