@@ -21,7 +21,8 @@ OURS = [  # Task, minutes, seeds.
     *((task, 3, 1) for task in [*URDU, "transliteration", *TEXTS]), (MULTI30K, 10, 1), ("ptb", 15, 1),
 ]  # fmt: skip
 PEERS = [  # Task, peer, minutes.
-    (MULTI30K, "opennmt", 10), (MULTI30K, "joeynmt", 10), ("ptb", "pytorch", 6), ("g2p/fre", "yoyodyne", 10),
+    (MULTI30K, "opennmt", 20), (MULTI30K, "joeynmt", 10), ("ptb", "pytorch", 20),
+    *((task, "yoyodyne", 10) for task in G2P),
     ("transliteration", "yoyodyne", 15), *((task, "opennmt", 15) for task in URDU),
 ]  # fmt: skip
 NAMES = {"opennmt": "OpenNMT-py", "joeynmt": "Joey NMT", "yoyodyne": "Yoyodyne", "pytorch": "Plain PyTorch"}

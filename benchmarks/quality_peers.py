@@ -49,7 +49,7 @@ def configure(work, settings):
 def cut_into_pieces(task, work):
     """Joint BPE, made beforehand and not charged to the peer."""
     text = [line for side in task.sides("train") for line in side]
-    size = 8_000 if len(text) > 40_000 else 5_000
+    size = 8_000 if len(text) > 40_000 else 2_000
     sentencepiece.SentencePieceTrainer.train(
         sentence_iterator=iter(text), model_prefix=work / "pieces", model_type="bpe", vocab_size=size,
         character_coverage=1.0, normalization_rule_name="identity", num_threads=1, minloglevel=2,
@@ -63,7 +63,9 @@ def cut_into_pieces(task, work):
 
 
 def opennmt(task, work, programs, seconds):
+    """On a few thousand pairs, a narrow net with a small vocabulary is the first to learn where to attend."""
     joined, small = cut_into_pieces(task, work), len(task.sides("train")[0]) < 20_000
+    width, rate, dropout = (128, 0.005, 0.1) if small else (256, 0.002, 0.2)
 
     def train(steps, every, name):
         settings = {
@@ -72,16 +74,16 @@ def opennmt(task, work, programs, seconds):
             "seed": 1, "num_workers": 0, "bucket_size": len(task.sides("train")[0]),
             "batch_type": "tokens", "batch_size": 1_000, "normalization": "tokens",
             "encoder_type": "brnn", "decoder_type": "rnn", "rnn_type": "LSTM", "layers": 1, "input_feed": 1,
-            "word_vec_size": 256, "hidden_size": 256, "global_attention": "general" if small else "mlp",
-            "param_init": 0, "param_init_glorot": True, "dropout": [0.2], "label_smoothing": 0.1,
-            "optim": "adam", "adam_beta2": 0.98, "max_grad_norm": 1, "learning_rate": 0.002,
+            "word_vec_size": width, "hidden_size": width, "global_attention": "mlp",
+            "param_init": 0, "param_init_glorot": True, "dropout": [dropout], "label_smoothing": 0.1,
+            "optim": "adam", "adam_beta2": 0.98, "max_grad_norm": 1, "learning_rate": rate,
             "learning_rate_decay": 0.6, "start_decay_steps": steps * 2 // 3, "decay_steps": max(1, steps // 12),
             "train_steps": steps, "save_checkpoint_steps": every, "save_model": name,
         }  # fmt: skip
         return watch([programs / "onmt_train", "-config", configure(work, settings)], work, f"{name}_step_*.pt")[0]
 
-    (_, first), (_, second) = train(40, 20, "trial")  # To fit the schedule to the budget.
-    quarter = round((seconds - first) / (second - first) * 20 / 4)
+    (_, first), (_, second) = train(100, 50, "trial")  # To fit the schedule to the budget.
+    quarter = round((seconds - first) / (second - first) * 50 / 4)
     for checkpoint, spent in train(4 * quarter, quarter, "model")[3 * small :]:
         options = ["-beam_size", 5, "-length_penalty", "avg", "-max_length", 200, "-max_length_ratio", 2.5]
         watch([programs / "onmt_translate", "-model", checkpoint, "-src", "test.src", "-output", "out", *options], work)

@@ -26,7 +26,7 @@ DEVICES = ["cpu", pytest.param("cuda", marks=gpu)]
 def on_device(model, device):
     moved = type(model)(model.saved)
     weights = model.saved.files["weights.safetensors"]
-    moved.predictor = DevicePredictor(weights, model.settings["net"], torch.device(device))
+    moved._engine = DevicePredictor(weights, model.settings["net"], torch.device(device))
     return moved
 
 

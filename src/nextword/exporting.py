@@ -18,6 +18,7 @@ _GRAPHS = {
     "step": "Reads one token into each row, and gives the next token's log-probabilities and the next state.",
     "sequence": "Reads whole sequences, and gives the hidden vector after each token and the next state.",
     "output": "Gives the log-probability of each target token, from the hidden vector before it.",
+    "cache": "Gives probabilities to tokens of the recent text. Multiply the net's by 1 less their sum, and add them.",
 }
 _MEANINGS = {
     "source": "[B, S]: each source's ids, then the end id, and padded with the end id",
@@ -34,6 +35,12 @@ _MEANINGS = {
     "end": "[B]: the end id's log-probability",
     "attention": "The last attention layer's weights, for each head",
     "hidden": "The vectors that tokens are predicted from",
+    "keys": "[B, N, H]: the last call's `later_keys`; at first, N is 0",
+    "words": "[B, N]: the last call's `later_words`",
+    "weights": "[B, T, M]: after each token, a probability for each of the followers",
+    "followers": "[B, M]: ids, which may repeat",
+    "later_keys": "The next call's `keys`",
+    "later_words": "The next call's `words`",
     "targets": "[N, 1]: the ids to score",
 }
 _TOKENS = {

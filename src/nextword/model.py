@@ -21,6 +21,7 @@ from nextword.writing import replacing
 
 if TYPE_CHECKING:
     from nextword.runtime.on_cpu import OnnxPredictor
+    from nextword.runtime.predictor import NetPredictor
 
 
 def pack_tokenisers(tokenisers: Sequence[Tokeniser]) -> tuple[dict[str, Any], dict[str, Any]]:
@@ -62,6 +63,14 @@ class Model:
     @cached_property
     def predictor(self) -> Predictor:
         """The model as the three operations on token ids: start, step and select."""
+        if "cache" not in self.settings:
+            return self._engine
+        from nextword.runtime.cached import CachedPredictor
+
+        return CachedPredictor(self._engine, self._net.sessions)
+
+    @cached_property
+    def _engine(self) -> "NetPredictor":
         if self.hardware.device in ("auto", "cpu"):
             return self._net
         from nextword.runtime.devices import find_device

@@ -169,6 +169,7 @@ class TrainOptions(Hardware):
     plateau: float | None = _net(None, "Share of the budget after which the rate falls to zero.", 0, 0.99)
     weight_decay: float | None = _net(None, "AdamW's weight decay.", 0, 10)
     label_smoothing: float | None = _net(None, "Share of a target's probability given to all tokens.", 0, 0.9)
+    cache: int | None = _net(None, "Recent tokens that a model of running text recalls; 0 is none.", 0, limits.CACHE)
     batch_tokens: int | None = _net(None, "Tokens in a batch.", 1, 1_000_000)
 
     smoothing: float | None = _counts(None, "A bigram adds this to every count. Default: 1; 0 with --textbook.", 0, 1e9)

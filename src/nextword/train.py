@@ -72,6 +72,8 @@ def _train(
         if checkpoint := team.share(folder.checkpoint if folder else None):
             options = options_to_resume(checkpoint, options)
         parent, options = parent_of(options, translator)
+        if options.cache and not options.stream:
+            raise NextwordError("--cache is for running text, so it needs --stream.")
         if options.arch in COUNT_ARCHS:
             from nextword.train_counts import train_count_model
 
@@ -101,6 +103,7 @@ def unused_options(arch: str, translator: bool) -> set[str]:
         "attention": recurrent_translator,
         "feedback": recurrent_translator,
         "stream": not translator,
+        "cache": not translator,
         "encoder_layers": translator,
         "source_tokens": translator,
         "target_tokens": translator,

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 import safetensors.torch
@@ -12,6 +13,7 @@ from torch import Tensor
 
 from nextword.nets import Net
 from nextword.nets.base import Tensors
+from nextword.nets.cache import Cache
 from nextword.nets.recurrence import Recurrence
 from nextword.runtime.operators import RULES
 from nextword.runtime.tracing import TYPES, WEIGHTS_FILE, Graph, Value
@@ -38,11 +40,14 @@ def store(tensors: dict[str, Tensor], file: str) -> tuple[bytes, dict[int, Tenso
 
 
 @torch.no_grad()
-def export(net: Net) -> dict[str, bytes]:
+def export(net: Net, cache: Cache | None = None) -> dict[str, bytes]:
     weights, stored = store(net.state_dict(), WEIGHTS_FILE)
+    writers: dict[str, Callable[[Graph, Net], None]]
     writers = {"sequence": write_sequence, "output": write_output, "step": write_step}
     if net.config.source_vocabulary:
         writers["encode"] = write_encode
+    if cache:
+        writers["cache"] = partial(write_cache, cache)
     files = {WEIGHTS_FILE: weights}
     for name, write in writers.items():
         write(graph := Graph(RULES, stored), net)
@@ -96,6 +101,17 @@ def write_step(graph: Graph, net: Net) -> None:
     write_choices(graph, net.logits(hidden).log_softmax(1))
     if memory:
         graph.output("attention", graph.last["softmax"])
+    elif not net.config.source_vocabulary:
+        graph.output("hidden", hidden)
+
+
+def write_cache(cache: Cache, graph: Graph, net: Net) -> None:
+    width = net.output_weight.size(1)
+    hidden = graph.input("hidden", torch.zeros(_ROWS, 3, width), [None, None, width])
+    tokens, keys = graph.input("tokens", example_ids(_ROWS, 3)), graph.input("keys", torch.zeros(_ROWS, 4, width))
+    results = cache.recall(hidden, tokens, keys, graph.input("words", example_ids(_ROWS, 4)), width)
+    for name, value in zip(("weights", "followers", "later_keys", "later_words"), results):
+        graph.output(name, value)
 
 
 def step_net(graph: Graph, net: Net) -> tuple[Any, Tensors]:

@@ -81,6 +81,9 @@ class OnnxPredictor(NetPredictor):
     def _side_by_side(self, arrays: list[Floats]) -> Floats:
         return np.concatenate(arrays, 1)
 
+    def on_host(self, array: Floats) -> Floats:
+        return array
+
     @cached_property
     def _asked(self) -> dict[str, list[str]]:
         """For each use of a step, the outputs that it asks for. The next state comes last."""
@@ -88,6 +91,7 @@ class OnnxPredictor(NetPredictor):
         return {
             "all": ["logprobs", *state],
             "best": ["best_logprobs", "best_tokens", "end", *state],
+            "whole": ["logprobs", "hidden", *state],
             "attention": ["attention", *state],
         }
 
@@ -99,6 +103,11 @@ class OnnxPredictor(NetPredictor):
             return Step(logprobs, None, logprobs[:, END], NetState(parts, state.memory, state.groups))
         logprobs, ids, end, *parts = self._stepper.run(self._asked["best"], feed)
         return Step(logprobs, ids, end, NetState(parts, state.memory, state.groups))
+
+    def whole_step(self, state: NetState, tokens: Ids) -> tuple[Floats, Floats, NetState]:
+        feed = self._feed(state, tokens[:, None]) | {"best": _count(1)}
+        logprobs, hidden, *parts = self._stepper.run(self._asked["whole"], feed)
+        return logprobs, hidden, NetState(parts, state.memory, state.groups)
 
     def attention(self, source: Ids, target: Ids) -> Floats | None:
         """[T, S]: the last attention layer's weights as each target token is predicted, averaged over heads."""

@@ -12,7 +12,7 @@ from torch import Tensor
 
 from nextword.nets import NetConfig, build_net
 from nextword.runtime.predictor import NetPredictor, NetState
-from nextword.search.protocol import Step
+from nextword.search.protocol import Step, narrow
 from nextword.text.tokens import END, Floats, Ids, pad
 
 _LOCK = threading.RLock()  # cuDNN's settings are shared by all threads.
@@ -50,7 +50,7 @@ class DevicePredictor(NetPredictor):
 
     @_in_float32()
     def _output(self, hidden: Tensor, targets: Ids) -> Floats:
-        return self.net.logits(hidden).log_softmax(1).gather(1, self._ids(targets))[:, 0].cpu().numpy()
+        return self.on_host(self.net.logits(hidden).log_softmax(1).gather(1, self._ids(targets))[:, 0])
 
     def _take(self, arrays: Sequence[Tensor], rows: Ids) -> list[Tensor]:
         places = self._ids(rows)
@@ -59,12 +59,21 @@ class DevicePredictor(NetPredictor):
     def _side_by_side(self, arrays: list[Tensor]) -> Tensor:
         return torch.cat(arrays, 1)
 
+    def on_host(self, array: Tensor) -> Floats:
+        return array.cpu().numpy()
+
     @_in_float32()
-    def step(self, state: NetState, tokens: Ids, best: int | None = None) -> Step:
+    def _step(self, state: NetState, tokens: Ids) -> tuple[Tensor, Tensor, NetState]:
         hidden, parts = self._forward(state, tokens[:, None])
-        logprobs, state = self.net.logits(hidden[:, 0]).log_softmax(1), state._replace(parts=parts)
+        return self.net.logits(hidden[:, 0]).log_softmax(1), hidden[:, 0], state._replace(parts=parts)
+
+    def whole_step(self, state: NetState, tokens: Ids) -> tuple[Floats, Floats, NetState]:
+        logprobs, hidden, state = self._step(state, tokens)
+        return self.on_host(logprobs), self.on_host(hidden), state
+
+    def step(self, state: NetState, tokens: Ids, best: int | None = None) -> Step:
+        logprobs, _, state = self._step(state, tokens)
         if best is None:
-            every = logprobs.cpu().numpy()
-            return Step(every, None, every[:, END], state)
+            return narrow(self.on_host(logprobs), state, None)
         values, ids = logprobs.topk(min(best, self.size))
-        return Step(values.cpu().numpy(), ids.cpu().numpy(), logprobs[:, END].cpu().numpy(), state)
+        return Step(self.on_host(values), self.on_host(ids), self.on_host(logprobs[:, END]), state)

@@ -1,7 +1,7 @@
 """A net behind the three operations. `on_cpu.py` and `on_device.py` supply the engine, whose arrays stay its own."""
 
 from abc import abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -45,14 +45,20 @@ class NetPredictor(Predictor):
     @abstractmethod
     def _side_by_side(self, arrays: list[Any]) -> Any: ...
 
-    def _read(self, state: NetState, tokens: Ids) -> Iterator[tuple[Any, NetState]]:
-        """h for each stretch of [B, T], and the state after it."""
+    @abstractmethod
+    def on_host(self, array: Any) -> Floats: ...
+
+    @abstractmethod
+    def whole_step(self, state: NetState, tokens: Ids) -> tuple[Floats, Floats, NetState]:
+        """A step's log-probabilities [B, V], the h [B, H] that they came from, and the next state."""
+
+    def read(self, state: NetState, tokens: Ids) -> Iterator[tuple[Ids, Any, NetState]]:
+        """Each stretch of [B, T], its h, and the state after it."""
         for start in range(0, tokens.shape[1], self.stretch):
-            hidden, parts = self._forward(
-                state, np.ascontiguousarray(tokens[:, start : start + self.stretch], np.int64)
-            )
+            stretch = np.ascontiguousarray(tokens[:, start : start + self.stretch], np.int64)
+            hidden, parts = self._forward(state, stretch)
             state = state._replace(parts=parts)
-            yield hidden, state
+            yield stretch, hidden, state
 
     def _logprobs(self, hidden: Any, targets: Ids) -> Floats:
         rows, targets = max(32, self.logits // self.size), targets.astype(np.int64)[:, None]
@@ -64,7 +70,7 @@ class NetPredictor(Predictor):
         shared = len(sources) > 1 and not self.translates
         state = self._begin(sources[:1] if shared else sources, stepping=True)
         if len(history):
-            for _, after in self._read(state, np.tile(history, (state.groups, 1))):
+            for *_, after in self.read(state, np.tile(history, (state.groups, 1))):
                 state = after
         return self.select(state, np.zeros((len(sources), 1), int)) if shared else state
 
@@ -77,7 +83,7 @@ class NetPredictor(Predictor):
     def hidden_states(self, lines: Sequence[Ids], sources: Sequence[Ids]) -> Any:
         """The h that predicts each token of each line, end to end: [tokens, H]."""
         inputs = np.roll(pad(lines), 1, 1)  # The last column is all `END`, which also starts a line.
-        hidden = self._side_by_side([hidden for hidden, _ in self._read(self._begin(sources), inputs)])
+        hidden = self._side_by_side([hidden for _, hidden, _ in self.read(self._begin(sources), inputs)])
         return hidden[np.arange(inputs.shape[1]) < np.array([len(line) for line in lines])[:, None]]
 
     def score_lines(self, ids: Ids, sources: Sequence[Ids] | None = None) -> Floats:
@@ -97,14 +103,19 @@ class NetPredictor(Predictor):
         map_threads(score, _length_sorted(sizes, min(self.batch_tokens, max(_FEW_TOKENS, share))), self.threads)
         return np.concatenate(scores)
 
-    def score_stream(self, ids: Ids, carried: Any = None) -> tuple[Floats, Any]:
+    def score_stream(
+        self, ids: Ids, carried: Any = None, watch: Callable[[Floats, Ids, Ids], None] | None = None
+    ) -> tuple[Floats, Any]:
+        """`watch` is shown each stretch in turn: its h [1, T, H], its tokens [1, T] and their targets [T]."""
         state, last = carried or (self._begin([ids]), END)
 
         def stretches() -> Iterator[tuple[Any, Ids]]:
             nonlocal state
-            for index, (hidden, after) in enumerate(self._read(state, np.concatenate([[last], ids[:-1]])[None])):
-                state = after
-                yield hidden[0], ids[index * self.stretch : (index + 1) * self.stretch]
+            for index, (tokens, hidden, after) in enumerate(self.read(state, np.append(last, ids[:-1])[None])):
+                state, targets = after, ids[index * self.stretch : (index + 1) * self.stretch]
+                yield hidden[0], targets
+                if watch:
+                    watch(self.on_host(hidden), tokens, targets)
 
         threads = self.threads if len(ids) > self.stretch else 1
         scores = np.concatenate(list(stream_threads(lambda pair: self._logprobs(*pair), stretches(), threads)))

@@ -32,6 +32,10 @@ def compute_dtype(device: torch.device) -> torch.dtype:
     return torch.bfloat16
 
 
+def autocast(device: torch.device) -> torch.autocast:
+    return torch.autocast(device.type, torch.bfloat16, enabled=compute_dtype(device) == torch.bfloat16)
+
+
 def product_rate(device: torch.device) -> float:
     """Floating-point operations a second, in a matrix product of the size that training uses."""
     left, right = (torch.ones(rows, 256, dtype=compute_dtype(device), device=device) for rows in (1280, 1024))

@@ -18,7 +18,7 @@ from nextword.nets import Net
 from nextword.nets.base import Tensors
 from nextword.team import ALONE, Team
 from nextword.training.batches import Batch, LineBatches, StreamBatches
-from nextword.training.hardware import compute_dtype, seed_dropout
+from nextword.training.hardware import autocast, compute_dtype, seed_dropout
 from nextword.training.objective import Objective
 from nextword.training.optimiser import Optimiser
 from nextword.training.progress import Meter
@@ -29,6 +29,7 @@ from nextword.training.validation import describe_point, is_better, validate, va
 _WARM_UP_STEPS = 40
 _MOST_FAILURES = 10
 _FINAL_VALIDATION = 10  # Times the size of the others, at most.
+_CACHE_CHECKS = 2  # What fitting a cache costs, in checks.
 
 
 @dataclass
@@ -91,14 +92,11 @@ class Trainer:
         self.random, self.record = np.random.default_rng([seed, 2]), Record()
         self.state: Tensors = ()
 
-    def _autocast(self) -> torch.autocast:
-        return torch.autocast(self.device.type, torch.bfloat16, enabled=self.dtype == torch.bfloat16)
-
     def step(self, batch: Batch) -> bool:
         """One update. A gradient that is not finite is dropped, with the state that it came from."""
         record = self.record
         seed_dropout(self.device, self.seed, self.team.rank, record.batches)
-        with self._autocast():
+        with autocast(self.device):
             loss, self.state, weight = self.objective(batch, self.state, self.random)
         loss.backward()
         record.batches += 1
@@ -115,7 +113,7 @@ class Trainer:
         record = self.record
         point = {"step": record.steps, "tokens": record.tokens, "seconds": round(seconds, 2), "loss": record.loss}
         if self.valid_batches:
-            with self._autocast():
+            with autocast(self.device):
                 point |= validate(self.net, self.valid_batches, self.plan.by_exact_match)
         if is_better(point, record.best):
             record.best = point
@@ -149,7 +147,11 @@ class Trainer:
                 meter.update(record.done, record.loss, record.tokens)
                 if int(record.done * checks) > checks_passed:
                     meter.say(record.done, describe_point(self.check(now - began)))
-                    checks_at_the_end = 1 + len(self.final_batches) / max(1, len(self.valid_batches))
+                    checks_at_the_end = (
+                        1
+                        + _CACHE_CHECKS * bool(self.plan.cache)
+                        + len(self.final_batches) / max(1, len(self.valid_batches))
+                    )
                     check_seconds = (time.monotonic() - now) * checks_at_the_end
                 if record.done >= 1:
                     break
@@ -169,7 +171,7 @@ class Trainer:
             log.info(f"Kept the weights of step {record.best['step']:,}, the best on validation.")
         if record.best and self.final_batches and record.done >= 1:
             self.optimiser.weights.copy_(self.best_weights)
-            with self._autocast():
+            with autocast(self.device):
                 record.best = record.best | validate(self.net, self.final_batches, self.plan.by_exact_match)
             log.info(
                 "Those checks saw a part of the text. "

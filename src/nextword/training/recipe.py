@@ -67,6 +67,7 @@ class Plan:
     learns_unknown: tuple[bool, ...]  # For each side.
     decay: float = _PLAIN_DECAY
     plateau: float = _PLATEAU  # The share of the budget before the rate begins to fall.
+    cache: int = 0  # Tokens in the cache that is tried once the net is trained.
 
 
 @dataclass(frozen=True)
@@ -82,10 +83,11 @@ class Habits:
     widest: float = 0.75  # The greatest width, over the square root of the training tokens.
     dropout: float = 1.0  # Relative to the LSTM's.
     decays: bool = False  # Whether weight decay grows with the passes, and does a part of dropout's work.
+    cache: int = 512  # Tokens, for running text.
 
 
 _HABITS = {  # Without gates that see the state, a wide net soon learns the text by heart.
-    "window": Habits(rate=0.003, widening=2, tokens_a_weight=8, widest=0.21),
+    "window": Habits(rate=0.003, widening=2, tokens_a_weight=8, widest=0.21, cache=0),
     "rnn": Habits(rate=0.0022, translator_rate=0.002, widest=0.35),
     "lstm": Habits(decays=True),
     "gru": Habits(rate=0.004, translator_rate=0.003),
@@ -149,6 +151,7 @@ def make_plan(task: Task, options: TrainOptions, parent: NetConfig | None = None
         learns_unknown=tuple(each.kind != "subword" for each in task.tokenisers),
         decay=_unless(options.weight_decay, decay),
         plateau=_unless(options.plateau, _PLATEAU),
+        cache=int(_unless(options.cache, habits.cache if task.stream and not options.textbook else 0)),
     )
 
 

@@ -2,7 +2,7 @@
 
 import { $, ask, fill, latest } from "./common.js";
 
-const GROUPS = ["net", "ngram", "mix", "training", "speed_ups"];
+const GROUPS = ["net", "cache", "ngram", "mix", "training", "speed_ups"];
 const isGroup = (value) => value && typeof value === "object" && !Array.isArray(value);
 
 function readable(value) {
