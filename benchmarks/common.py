@@ -7,7 +7,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
@@ -106,6 +106,11 @@ def pair_arguments(folder, source, target):
 
 def ptb_arguments(data):
     return [data / "ptb/train.txt", "--valid", data / "ptb/valid.txt", "--tokens", "word", "--stream"]
+
+
+def without_cache(model):
+    settings = {name: value for name, value in model.settings.items() if name != "cache"}
+    return type(model)(replace(model.saved, settings=settings))
 
 
 def translation_scores(model, folder, source, target, *options):

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import sacrebleu
-from common import heading, nextword, pair_arguments, parser, row, run, run_parts, seconds_of
+from common import heading, nextword, pair_arguments, parser, row, run, run_parts, seconds_of, without_cache
 
 import nextword as api
 
@@ -93,10 +93,14 @@ def one_layer(arguments):
 
 
 def language_model(arguments):
-    """The ptb LSTM's own weights in plain, eager float32 PyTorch, on as many threads as suit it."""
+    """The ptb LSTM's own weights in plain, eager float32 PyTorch, on as many threads as suit it. That has no cache."""
     import torch
 
-    model, lines = (api.load(arguments.work / "ptb"), (arguments.data / "ptb/test.txt").read_text().split("\n")[:1_000])
+    cached, lines = (
+        api.load(arguments.work / "ptb-lstm-2"),
+        (arguments.data / "ptb/test.txt").read_text().split("\n")[:1_000],
+    )
+    model = without_cache(cached)
     w = {name.removeprefix("stack.layers.0."): torch.tensor(value) for name, value in model.weights().items()}
     table, scale, width = (
         w["embedding.weight"],
@@ -132,22 +136,25 @@ def language_model(arguments):
             tokens = torch.multinomial(logits[0].softmax(1), 1).T
 
     assert abs(score() / model.evaluate(lines).logprob - 1) < 1e-4
-    heading("Job", "PyTorch, tokens/s", "nextword", "Ratio")
+    heading("Job", "PyTorch, tokens/s", "nextword", "Ratio", "With its cache")
     for title, tokens, theirs, ours in [
-        ("Scoring running text", model.evaluate(lines).tokens, score, lambda: model.score(lines)),
-        ("Sampling one text", 500, lambda: sample(1, 500), lambda: model.generate(min_length=500, max_length=500)),
+        ("Scoring running text", model.evaluate(lines).tokens, score, lambda model: model.score(lines)),
+        (
+            "Sampling one text",
+            500,
+            lambda: sample(1, 500),
+            lambda model: model.generate(min_length=500, max_length=500),
+        ),
         (
             "Sampling 128 texts",
             128 * 40,
             lambda: sample(128, 40),
-            lambda: model.generate(n=128, min_length=40, max_length=40),
+            lambda model: model.generate(n=128, min_length=40, max_length=40),
         ),
     ]:
-        own, plain = (
-            seconds_of(ours),
-            min((torch.set_num_threads(threads), seconds_of(theirs, 2))[1] for threads in (1, 2)),
-        )
-        row(title, f"{tokens / plain:,.0f}", f"{tokens / own:,.0f}", f"{plain / own:.1f}x")
+        own, slower = (seconds_of(lambda: ours(each)) for each in (model, cached))
+        plain = min((torch.set_num_threads(threads), seconds_of(theirs, 2))[1] for threads in (1, 2))
+        row(title, f"{tokens / plain:,.0f}", f"{tokens / own:,.0f}", f"{plain / own:.1f}x", f"{tokens / slower:,.0f}")
 
 
 def memory(arguments):

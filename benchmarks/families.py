@@ -2,7 +2,17 @@
 
 from concurrent.futures import ThreadPoolExecutor
 
-from common import heading, nextword, pair_arguments, parser, ptb_arguments, row, run_parts, translation_scores
+from common import (
+    heading,
+    nextword,
+    pair_arguments,
+    parser,
+    ptb_arguments,
+    row,
+    run_parts,
+    translation_scores,
+    without_cache,
+)
 
 
 def train_on_ptb(arguments, arch, minutes, *options):
@@ -32,17 +42,27 @@ def language_models(arguments):
 
     peak = max(product_rate(torch.device("cpu")) for _ in range(20))
     print(f"Matrix products: {peak / 1e9:,.0f} GFLOP/s\n")
-    heading("Family", "Test perplexity", "Layers, E, H", "Parameters", "Training tokens/s", "Share of the product rate")
+    heading(
+        "Family",
+        "Test perplexity",
+        "Without its cache",
+        "Layers, E, H",
+        "Parameters",
+        "Training tokens/s",
+        "Share of the product rate",
+    )
     for arch in arguments.archs:
         perplexity, info = train_on_ptb(arguments, arch, 2)
         net, training = info["net"], info["training"]
-        weights = api.load(arguments.work / f"ptb-{arch}-2").weights()
+        model = api.load(arguments.work / f"ptb-{arch}-2")
+        weights, alone = model.weights(), without_cache(model).evaluate(arguments.data / "ptb/test.txt").perplexity
         met = sum(each.size for name, each in weights.items() if each.ndim == 2 and name != "embedding.weight")
         speed = training["tokens"] / training["loop_seconds"]
         share = 6 * (met + training["plan"]["columns"] * net["embedding"]) * speed / peak
         row(
             arch,
             f"{perplexity:.1f}",
+            f"{alone:.1f}",
             f"{net['layers']}, {net['embedding']}, {net['hidden']}",
             f"{info['parameters']:,}",
             f"{speed:,.0f}",

@@ -52,7 +52,7 @@ def speed(arguments):
         text_of(arguments, "books", "test", 10),
     )
     ours, arpa, binary = work / "books", work / "books-kenlm.arpa", work / "books.binary"
-    (nextword("train", test, *NGRAM, "-o", work / "warm.arpa"), nextword("eval", work / "warm.arpa", test))  # Compiles.
+    nextword("train", test, *NGRAM, "-o", work / "warm.arpa"), nextword("eval", work / "warm.arpa", test)  # Compiles.
 
     def versus(job, theirs, own):
         row(job, f"{theirs:.2f}", f"{own:.2f}", f"{theirs / own:.1f}x")

@@ -12,13 +12,17 @@ from itertools import groupby
 from pathlib import Path
 
 import quality_peers
-from common import heading, nextword, pair_arguments, parser, ptb_arguments, row, run_parts
+from common import heading, nextword, pair_arguments, parser, ptb_arguments, row, run_parts, without_cache
 from quality_tasks import G2P, TEXTS, URDU, PairTask, text_files, write_lines
 
+import nextword as api
+
 MULTI30K = "multi30k de-en"
-OURS = [  # Task, minutes, seeds.
-    (MULTI30K, 1, 3), ("ptb", 1, 3), (MULTI30K, 2.5, 3), *((task, 2, 1) for task in G2P),
-    *((task, 3, 1) for task in [*URDU, "transliteration", *TEXTS]), (MULTI30K, 10, 1), ("ptb", 15, 1),
+OURS = [  # Task, minutes, seeds. The shortest budgets are about a tenth of a peer's.
+    (MULTI30K, 0.5, 1), (MULTI30K, 1, 3), (MULTI30K, 2.5, 3), (MULTI30K, 10, 1),
+    ("ptb", 0.5, 1), ("ptb", 1, 3), ("ptb", 15, 1),
+    *((task, 0.7, 1) for task in G2P), *((task, 2, 3) for task in G2P), ("transliteration", 3, 3),
+    *((task, 1.5, 1) for task in [*URDU, "transliteration"]), *((task, 3, 1) for task in [*URDU, *TEXTS]),
 ]  # fmt: skip
 PEERS = [  # Task, peer, minutes.
     (MULTI30K, "opennmt", 20), (MULTI30K, "joeynmt", 10), ("ptb", "pytorch", 20),
@@ -51,7 +55,8 @@ def train_and_test(data, name, budget, folder):
     model = folder / "model"
     if name == "ptb":
         seconds = nextword("train", *ptb_arguments(data), *budget, "-o", model).seconds
-        return seconds, {"perplexity": nextword("eval", model, data / "ptb/test.txt", "--json").json["perplexity"]}
+        both = {"perplexity": (loaded := api.load(model)), "without the cache": without_cache(loaded)}
+        return seconds, {label: each.evaluate(data / "ptb/test.txt").perplexity for label, each in both.items()}
     if name in TEXTS:
         train, valid, test = text_files(data, name, folder)
         seconds = nextword("train", train, "--valid", valid, *budget, "-o", model).seconds

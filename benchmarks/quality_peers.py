@@ -136,20 +136,22 @@ def joeynmt(task, work, programs, seconds):
 
 
 def yoyodyne(task, work, programs, seconds):
-    """Up to 30 epochs, and the checkpoint that is best on validation."""
+    """The checkpoint that is best on validation. A larger table gets the epochs that fit, and more regularisation."""
     sources, targets = task.sides("train")
+    epochs = 22 if (large := len(sources) >= 10_000) else 30
     data = {name: str(task.folder / f"{part}.tsv") for name, part in [("train", "train"), ("val", "valid")]}
-    data |= {"model_dir": "run", "target_sep": " " * (" " in targets[0]), "batch_size": 64 if sources[9_999:] else 32}
+    data |= {"model_dir": "run", "target_sep": " " * (" " in targets[0]), "batch_size": 64 if large else 32}
     encoder = {"class_path": "yoyodyne.models.modules.LSTMEncoder", "init_args": {"hidden_size": 128}}
     model = {"source_encoder": encoder, "decoder_hidden_size": 256, "embedding_size": 128, "max_target_length": 40}
-    model["scheduler"] = {"class_path": "torch.optim.lr_scheduler.CosineAnnealingLR", "init_args": {"T_max": 30}}
+    model |= {"label_smoothing": 0.1, "decoder_dropout": 0.3} if large else {}
+    model["scheduler"] = {"class_path": "torch.optim.lr_scheduler.CosineAnnealingLR", "init_args": {"T_max": epochs}}
     model["optimizer"] = {"class_path": "torch.optim.Adam", "init_args": {"lr": 0.002}}
     settings = {
         "seed_everything": 1,
         "data": data,
         "model": {"class_path": "yoyodyne.models.SoftAttentionLSTMModel", "init_args": model},
         "checkpoint": {"filename": "best", "monitor": "val_accuracy", "mode": "max"},
-        "trainer": {"accelerator": "cpu", "max_epochs": 30, "enable_progress_bar": False},
+        "trainer": {"accelerator": "cpu", "max_epochs": epochs, "enable_progress_bar": False},
     }
     _, spent = watch([programs / "yoyodyne", "fit", "--config", configure(work, settings)], work, limit=seconds)
     files = ["--data.predict", task.folder / "test.tsv", "--prediction.path", "out"]

@@ -161,7 +161,7 @@ def test_pruning_ranks_by_the_relative_entropy_of_dropping_each_ngram():
 
 
 def test_a_mix_is_the_weighted_sum_with_the_best_weights(tmp_path):
-    parts, valid = ([language_model("bigram", smoothing=3.0), language_model("lstm", steps=30)], sentences(60, seed=5))
+    parts, valid = [language_model("bigram", smoothing=3.0), language_model("lstm", steps=30)], sentences(60, seed=5)
     mixed = nextword.mix(parts, valid)
     weights = mixed.mix_weights
     assert distribution(mixed, "the cat") == pytest.approx(

@@ -36,7 +36,7 @@ def test_a_language_model_from_end_to_end(cli, write, tmp_path):
         cli("generate", model, "the", "--seed", 1)
         == cli("generate", model, "the", "--seed", 1, "-n", 3).splitlines(True)[0]
     )
-    scores, (result,) = (objects(cli("score", model, text, "--json")), objects(cli("eval", model, text, "--json")))
+    scores, (result,) = objects(cli("score", model, text, "--json")), objects(cli("eval", model, text, "--json"))
     assert result["perplexity"] == pytest.approx(math.exp(-sum(each["logprob"] for each in scores) / result["tokens"]))
     assert [float(line) for line in cli("score", model, text).split()] == pytest.approx(
         [each["logprob"] for each in scores], abs=1e-4

@@ -31,7 +31,7 @@ def test_kneser_ney_equals_the_formulas(seed):
     rng = random.Random(seed)
     order, stream = rng.randint(1, 6), seed % 4 == 3
     words = [f"w{number}" for number in range(rng.choice([2, 7, 40]))]
-    lines, held_out = (random_lines(rng, rng.choice([1, 5, 300]), words), random_lines(rng, 20, [*words, "new"]))
+    lines, held_out = random_lines(rng, rng.choice([1, 5, 300]), words), random_lines(rng, 20, [*words, "new"])
     prune = sorted(rng.randint(0, 2) for _ in range(order)) if seed % 3 == 0 else None
     limit = rng.choice([None, 5])
     model = train(lines, order=order, stream=stream, prune=prune or (), vocab_size=limit, threads=rng.randint(1, 3))

@@ -24,7 +24,7 @@ class TableModel(Predictor):
     """`table(source, history)` gives the probabilities of the end symbol, the unknown word, a, b and so on."""
 
     def __init__(self, table, size):
-        self.table, self.size, self.words = (table, size, Words.of(["a", "b", "c", *map(str, range(size))][: size - 2]))
+        self.table, self.size, self.words = table, size, Words.of(["a", "b", "c", *map(str, range(size))][: size - 2])
 
     def start(self, sources, history):
         return [(tuple(source), tuple(history)) for source in sources]

@@ -39,7 +39,7 @@ def with_speed_ups(model: Translator, run: Run, deadline: float) -> Translator:
         return 100 * float(np.mean(np.array(written, object) == references)) if by_match else bleu(written, references)
 
     exact = measure(model)
-    source, inputs = (torch.from_numpy(pad(sources[:64])), torch.from_numpy(np.roll(pad(targets[:64]), 1, 1)[:, :32]))
+    source, inputs = torch.from_numpy(pad(sources[:64])), torch.from_numpy(np.roll(pad(targets[:64]), 1, 1)[:, :32])
     ranges = calibrate(run.net, source, torch.tensor(list(map(len, sources[:64]))), inputs)
     for shortlist in _shortlists(model, run):
         settings: dict[str, Any] = dict(model.settings)

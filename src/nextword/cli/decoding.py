@@ -78,7 +78,7 @@ def generate(
     **options: Any,
 ) -> None:
     """Continue a prompt: by sampling, by argmax (--top-k 1) or by beam search."""
-    loaded, prompt = (open_models(model, "language model", options, ensemble, lm, lm_weight), c.argument_text(prompt))
+    loaded, prompt = open_models(model, "language model", options, ensemble, lm, lm_weight), c.argument_text(prompt)
     json = json or confidence or trace
     if n == 1 and not (json or "beam" in options or "require" in options):
         shown = prompt.rstrip(" \t") if loaded.tokeniser.leading_space else prompt

@@ -50,7 +50,7 @@ def measure(parts: Iterable[tuple[bytes, Ids, Floats]], stream: bool, name: str)
         unknown += float(logprobs[missing].sum(dtype=float))
         logprobs[missing] = 0
         known += float(logprobs.sum(dtype=float))
-        tokens, oov, lines = (tokens + len(ids) - len(blank), oov + len(missing), lines + len(ends) - len(blank))
+        tokens, oov, lines = tokens + len(ids) - len(blank), oov + len(missing), lines + len(ends) - len(blank)
         if not oov:
             size += len(nfc("\n".join(trim(line, stream) for line in split_lines(chunk))).encode()) + 1 - len(blank)
     if tokens == lines:

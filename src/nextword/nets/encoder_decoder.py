@@ -86,7 +86,7 @@ class TextbookEncoderDecoder(Net):
 
     def __init__(self, layer: type[Recurrence], config: NetConfig) -> None:
         super().__init__(config, config.hidden)
-        self.encoder, self.decoder = (Stack(layer, replace(config, layers=config.encoder_layers)), Stack(layer, config))
+        self.encoder, self.decoder = Stack(layer, replace(config, layers=config.encoder_layers)), Stack(layer, config)
         if config.attention:
             self.combine = nn.Linear(2 * config.hidden, config.hidden)
 

@@ -67,7 +67,7 @@ class Transformer(Net):
     def initial_state(self, rows: int) -> Tensors:
         heads, size = self.config.heads, self.config.embedding // self.config.heads
         cache = (self.zeros(rows, heads, size, 0), self.zeros(rows, heads, 0, size))
-        return (self.zeros(rows, 1).long(), *cache * self.config.layers)
+        return self.zeros(rows, 1).long(), *cache * self.config.layers
 
     def encode(self, source: Tensor, lengths: Tensor) -> tuple[Tensors, Tensors]:
         bias = padding_bias(present(source, lengths))

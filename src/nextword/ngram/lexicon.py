@@ -78,7 +78,7 @@ def _fill(slots: np.ndarray, spellings: np.ndarray, size: int, ids: np.ndarray) 
         end = word_end(at)
         slot = find_slot(slots, base, at, end - at)
         if not slots[slot, 1]:
-            slots[slot, 0], slots[slot, 1], slots[slot, 2] = (_eight(at, end - at), (end - at) << 32 | token, at - base)
+            slots[slot, 0], slots[slot, 1], slots[slot, 2] = _eight(at, end - at), (end - at) << 32 | token, at - base
         at = end + 1
 
 
@@ -120,7 +120,7 @@ def _learn(
         at = address_of(text) + start
         slot = find_slot(slots, address_of(spellings), at, length)
         if not slots[slot, 1]:
-            slots[slot, 0], slots[slot, 1], slots[slot, 2] = (_eight(at, length), np.int64(length) << 32 | words, size)
+            slots[slot, 0], slots[slot, 1], slots[slot, 2] = _eight(at, length), np.int64(length) << 32 | words, size
             for offset in range(length):
                 spellings[size + offset] = text[start + offset]
             spellings[size + length] = 10
@@ -177,9 +177,8 @@ def read_words(chunks: Iterable[bytes]) -> tuple[list[Ids], list[str]]:
     for chunk in chunks:
         ids, misses = lexicon.scan(text := padded(chunk))
         letters = int(misses[:, 2].sum()) + len(misses)
-        if 2 * (lexicon.count + len(misses)) > len(lexicon.slots) or lexicon.size + letters + 8 > len(
-            lexicon.spellings
-        ):
+        crowded = 2 * (lexicon.count + len(misses)) > len(lexicon.slots)
+        if crowded or lexicon.size + letters + 8 > len(lexicon.spellings):
             lexicon = Lexicon(lexicon.words, RESERVED + np.arange(lexicon.count), len(misses), letters)
         lexicon.size, words = _learn(
             text, misses, lexicon.slots, lexicon.spellings, lexicon.size, RESERVED + lexicon.count, ids

@@ -47,7 +47,7 @@ def score(
     """
     matched, size = 1, min(_BLOCK, len(ids)) + _AHEAD + 1
     # The tokens whose context is in the trie; those contexts; and the queries into short and long ranges.
-    places, nodes, queries = (np.zeros(size, np.int64), np.zeros(size, np.int64), np.zeros((2, size, 4), np.int64))
+    places, nodes, queries = np.zeros(size, np.int64), np.zeros(size, np.int64), np.zeros((2, size, 4), np.int64)
     for first in range(0, len(ids), _BLOCK):
         stop, active, matched = min(first + _BLOCK, len(ids)), 0, 1
         for at in range(first, stop):
@@ -153,13 +153,13 @@ def _best(
                 begin += 1
                 if seen[word] == row + 1:
                     continue
-                seen[word], value = (row + 1, (_value(layout, depth, node, LOGPROB) + backoff) * np.float32(LN10))
+                seen[word], value = row + 1, (_value(layout, depth, node, LOGPROB) + backoff) * np.float32(LN10)
                 if word == END:
                     ends[row] = value
                 if held < count or value > logprobs[row, count - 1]:
                     place, held = min(held, count - 1), held + 1
                     while place and logprobs[row, place - 1] < value:
-                        logprobs[row, place], tokens[row, place] = (logprobs[row, place - 1], tokens[row, place - 1])
+                        logprobs[row, place], tokens[row, place] = logprobs[row, place - 1], tokens[row, place - 1]
                         place -= 1
                     logprobs[row, place], tokens[row, place] = value, word
                 elif not depth:

@@ -47,7 +47,7 @@ def importances(trie: Trie, threads: int) -> list[Floats]:
 
     An n-gram is worth at least as much as any that it begins or ends, so those never outlive it.
     """
-    worths, chance = ([], np.exp(floats(trie.levels[0], LOGPROB).astype(float) * LN10))  # P(c), by the chain rule.
+    worths, chance = [], np.exp(floats(trie.levels[0], LOGPROB).astype(float) * LN10)  # P(c), by the chain rule.
     for n in range(2, trie.order + 1):
         contexts, own, lower, left, left_lower = _masses(trie, n, threads)
         left, left_lower = np.maximum(left, 1e-12)[contexts], np.maximum(left_lower, 1e-12)[contexts]

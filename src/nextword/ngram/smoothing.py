@@ -96,7 +96,7 @@ def add_k(orders: Iterable[Counts], size: int, k: float) -> list[np.ndarray]:
     _, bigrams = orders
     contexts, rows = new_level(size, top=False), new_level(len(bigrams.words), top=True)
     totals = np.diff(bigrams.starts[bigrams.children]) + k * size
-    contexts[:-1, WORD], contexts[:, CHILD], rows[:-1, WORD] = (np.arange(size), bigrams.children, bigrams.words)
+    contexts[:-1, WORD], contexts[:, CHILD], rows[:-1, WORD] = np.arange(size), bigrams.children, bigrams.words
     floats(contexts, LOGPROB)[:] = -np.log10(size)
     with np.errstate(divide="ignore", invalid="ignore"):  # With k = 0, a context never seen is uniform.
         floats(contexts, BACKOFF)[:] = np.where(totals > 0, np.log10(k * size / totals), 0)

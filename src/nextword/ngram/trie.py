@@ -123,7 +123,7 @@ def hash_of(begin: int, word: int) -> Any:
 
 @kernel
 def _index(contexts: np.ndarray, level: np.ndarray, index: np.ndarray, bits: int) -> None:
-    slots, entries, waiting = (np.zeros(32, np.int64), np.zeros(32, np.uint32), 0)  # Entries wait for their slots.
+    slots, entries, waiting = np.zeros(32, np.int64), np.zeros(32, np.uint32), 0  # Entries wait for their slots.
     for context in range(len(contexts)):
         last = context + 1 == len(contexts)  # Here the queue is emptied.
         begin = np.int64(contexts[context, CHILD])
@@ -137,7 +137,7 @@ def _index(contexts: np.ndarray, level: np.ndarray, index: np.ndarray, bits: int
                 index[slot] = entries[waiting]
             if not last:
                 mixed = hash_of(begin, level[begin + offset, WORD])
-                slots[waiting], entries[waiting] = (bucket(mixed, len(index)), mixed >> bits << bits | offset + 1)
+                slots[waiting], entries[waiting] = bucket(mixed, len(index)), mixed >> bits << bits | offset + 1
                 prefetch(address_of(index) + 4 * slots[waiting])
 
 

@@ -77,7 +77,7 @@ def fit_weights(logprobs: Floats) -> list[float]:
     likelihoods = np.exp(logprobs[:, top > -np.inf].astype(np.float64) - top[top > -np.inf])
     weights = np.full(len(logprobs), 1 / len(logprobs))
     for _ in range(2_000 if likelihoods.size else 0):
-        before, weights = (weights, weights * (likelihoods @ (1 / (weights @ likelihoods))) / likelihoods.shape[1])
+        before, weights = weights, weights * (likelihoods @ (1 / (weights @ likelihoods))) / likelihoods.shape[1]
         if np.abs(weights - before).max() < 1e-7:
             break
     return [float(weight) for weight in weights / weights.sum()]

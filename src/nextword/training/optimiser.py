@@ -36,7 +36,7 @@ class Optimiser:
                     hidden[tuple(module.weight.shape)].append(module.weight)
         matrices = [matrix for group in hidden.values() for matrix in group]
         others = [each for each in net.parameters() if not any(each is matrix for matrix in matrices)]
-        decayed, plain = ([each for each in others if each.ndim > 1], [each for each in others if each.ndim == 1])
+        decayed, plain = [each for each in others if each.ndim > 1], [each for each in others if each.ndim == 1]
         parameters = matrices + decayed + plain
         self.weights = torch.cat([each.detach().flatten() for each in parameters])
         self.gradient = torch.zeros_like(self.weights)
