@@ -30,7 +30,7 @@ class Cache:
         `hidden` [B, T, H] is h after each of `tokens`. `keys` [B, N, H] and `words` [B, N] are the same for the
         text before those. M is N + T - 1, and `width` is H.
         """
-        queries = F.layer_norm(hidden, (width,), torch.full((width,), width**-0.5), torch.zeros(width))
+        queries = F.layer_norm(hidden, (width,)) * width**-0.5
         keys, words = torch.cat([keys, queries], 1), torch.cat([words, tokens], 1)
         distance = _to_the_end(words).unsqueeze(1) - _to_the_end(tokens).unsqueeze(2)
         earlier = (distance >= 1).float()

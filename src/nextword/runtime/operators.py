@@ -48,6 +48,11 @@ def _linear(g: Graph, x: Value, weight: Any, bias: Any = None) -> str:
     return product if bias is None else g("Add", product, bias)
 
 
+def _layer_norm(g: Graph, x: Value, shape: tuple[int, ...], weight: Any, bias: Any, eps: float) -> str:
+    affine = [np.ones(shape, np.float32)] if weight is None else [weight, bias]
+    return g("LayerNormalization", x, *affine, epsilon=eps)
+
+
 def _recurrent(operator: str, gates: tuple[int, ...], **attributes: Any) -> Rule:
     """`gates` lists PyTorch's gates in the order that ONNX wants. ONNX puts time first."""
 
@@ -130,7 +135,7 @@ RULES: dict[str, Rule] = {
     "topk": lambda g, x, count: g.many(2, "TopK", x, count),
     "embedding": lambda g, tokens, weight, **_: g("Gather", weight, tokens),
     "linear": _linear,
-    "layer_norm": lambda g, x, _, weight, bias, eps: g("LayerNormalization", x, weight, bias, epsilon=eps),
+    "layer_norm": _layer_norm,
     "lstm": _recurrent("LSTM", (0, 3, 1, 2)),
     "gru": _recurrent("GRU", (1, 0, 2), linear_before_reset=1),
     "rnn_tanh": _recurrent("RNN", (0,)),

@@ -35,6 +35,15 @@ class WordReader:
         return breaks
 
     @cached_property
+    def _ending(self) -> Floats:
+        return self.breaks.astype(np.float32)
+
+    @cached_property
+    def _inside(self) -> Floats:
+        """[V]: 1 at the tokens that go on with a word, else 0."""
+        return (1 - self._ending) * (np.arange(self.model.size) >= RESERVED)
+
+    @cached_property
     def _sorted(self) -> tuple[list[bytes], Ids]:
         pieces = self.tokeniser.pieces
         order = sorted(range(RESERVED, len(pieces)), key=pieces.__getitem__)
@@ -67,35 +76,35 @@ class WordReader:
 
     def _spell_out(self, state: Any, tokens: Ids, top: int, prefix: bytes, given: bool) -> list[tuple[str, float]]:
         """Beam search to the end of a word, adding up the different ways to spell each one."""
-        pieces, inner = self.tokeniser.pieces, ~self.breaks
-        inner[:RESERVED] = False
-        words: dict[str, float] = defaultdict(float)
+        pieces, words = self.tokeniser.pieces, defaultdict[str, float](float)
         spellings, chances, whole = [b""], np.ones(1), 0.0
         for length in range(_LONGEST_WORD + len(prefix)):
             step = self.model.step(state, tokens)
-            following = np.exp(step.logprobs.astype(float)) * chances[:, None]
-            ending, allowed = following @ self.breaks, np.zeros(following.shape, bool)
+            following = np.exp(step.logprobs, out=step.logprobs)
+            ending = chances * np.einsum("rv,v->r", following, self._ending)
             if not length and not given:
                 whole = 1.0 if tokens[0] == END else ending[0]
             for row, spelled in enumerate(spellings):
                 if rest := prefix[len(spelled) :]:
-                    covering = self._beginning(rest)
-                    whole += following[row, covering].sum() * given
-                    allowed[row, covering] = True
+                    covering, allowed = self._beginning(rest), np.zeros(self.model.size, bool)
+                    whole += chances[row] * following[row, covering].sum(dtype=float) * given
+                    allowed[covering] = True
                     for size in range(1, min(len(rest), _LONGEST_PIECE + 1)):
-                        allowed[row, self._beginning(rest[:size], exactly=True)] = True
+                        allowed[self._beginning(rest[:size], exactly=True)] = True
+                    following[row] *= allowed
                     continue
-                allowed[row] = inner
+                following[row] *= self._inside
                 if spelled.strip() and "\ufffd" not in (word := nfc(spelled.decode(errors="replace").strip())):
                     words[word] += ending[row]
-            following *= allowed
-            places = best_columns(following.reshape(1, -1), max(32, 3 * top))[0]
             floor = sorted(words.values())[-top] / 100 if len(words) >= top else 0
-            if not len(places := places[following.flat[places] > floor]):
+            places = np.flatnonzero(following > (floor / np.maximum(chances, floor)).astype(np.float32)[:, None])
+            extended = following.take(places) * chances[places // self.model.size]
+            kept = best_columns(extended[None], max(32, 3 * top))[0]
+            if not len(kept := kept[extended[kept] > floor]):
                 break
-            rows, tokens = np.divmod(places, following.shape[1])
+            rows, tokens = np.divmod(places[kept], self.model.size)
             spellings = [spellings[row] + pieces[token] for row, token in zip(rows.tolist(), tokens.tolist())]
-            state, chances = self.model.select(step.state, rows[None]), following.flat[places]
+            state, chances = self.model.select(step.state, rows[None]), extended[kept]
         ranked = sorted(words.items(), key=lambda item: -item[1])[:top]
         return [(word, float(chance / whole)) for word, chance in ranked if chance]
 

@@ -25,14 +25,13 @@ from nextword.team import ALONE, Team
 from nextword.text.choice import Profile
 from nextword.text.corpus import Corpus
 from nextword.text.tokens import UNKNOWN, Tokeniser
-from nextword.training.cache import fit_cache
-from nextword.training.hardware import autocast, training_rate, tuned_process
+from nextword.training.cache import choose_cache
+from nextword.training.hardware import training_rate, tuned_process
 from nextword.training.loop import Checkpoints, Trainer
 from nextword.training.recipe import Plan, Task, describe, make_plan, useful_tokens
 from nextword.training.samples import Samples, encode, hold_out, report_quality
 
 SAVING_SECONDS = 1.5  # Kept back from a budget of time, to export, save and exit.
-_CACHE_TOKENS, _LEAST_CACHE_GAIN = 12_000, 0.01  # Of validation text; of its loss.
 _TRAINER_FILE = "trainer.safetensors"
 
 
@@ -85,10 +84,9 @@ def train_net(job: Job, save_checkpoint: Callable[[Run], None] | None) -> Run:
             trial_tokens = min(trial_tokens, round(0.04 * job.seconds / token_seconds))
             deadline -= 1 + trial_tokens * token_seconds
 
-        def outcome(final: bool = False) -> Run:
-            net = trainer.best_net()
-            cache, entry = _cache(net, trainer.plan, valid) if final and job.team.leads else (None, {})
-            settings = _settings(job, trainer, train) | entry
+        def outcome(cache: Cache | None = None) -> Run:
+            net, settings = trainer.best_net(), _settings(job, trainer, train)
+            settings |= {"cache": asdict(cache)} if cache else {}
             return Run(net, train, valid, trial_tokens, settings, export(net, cache), trainer.record.history)
 
         def write(values: dict[str, Any], tensors: dict[str, torch.Tensor]) -> None:
@@ -100,7 +98,9 @@ def train_net(job: Job, save_checkpoint: Callable[[Run], None] | None) -> Run:
         checkpoints = Checkpoints(write, options.checkpoint_seconds) if save_checkpoint else None
         trainer.run(job.began - job.seconds_before, deadline, stop, checkpoints)
         trainer.finish()
-        return outcome(final=trainer.record.done >= 1)
+        if trainer.plan.cache and valid and trainer.record.done >= 1 and job.team.leads:
+            return outcome(choose_cache(trainer.best_net().to(device), valid, trainer.plan))
+        return outcome()
 
 
 def _split(job: Job, rate: float) -> tuple[Samples, Samples | None]:
@@ -156,21 +156,6 @@ def _inherit(net: Net, weights: dict[str, torch.Tensor]) -> None:
         own[: len(old)] = old
         if len(own) > len(old):
             own[len(old) :] += old[UNKNOWN]
-
-
-def _cache(net: Net, plan: Plan, valid: Samples | None) -> tuple[Cache | None, dict[str, Any]]:
-    """The cache, if one pays, and its entry in the settings."""
-    if not (plan.cache and valid):
-        return None, {}
-    rows = 1 + np.searchsorted(np.cumsum(valid.target.lengths), min(_CACHE_TOKENS, plan.valid_tokens))
-    with autocast(torch.device("cpu")):
-        cache, without, loss = fit_cache(net, valid.take(np.arange(len(valid))[:rows]), plan.cache)
-    if loss > (1 - _LEAST_CACHE_GAIN) * without:
-        log.info("The model has no cache, as one did little on validation.")
-        return None, {}
-    gain = round(1 - math.exp(loss - without), 3)
-    log.info(f"A cache of the last {plural(cache.tokens, 'token')} takes a further {gain:.0%} off that perplexity.")
-    return cache, {"cache": asdict(cache) | {"perplexity_saved": gain}}
 
 
 def _settings(job: Job, trainer: Trainer, train: Samples) -> dict[str, Any]:
