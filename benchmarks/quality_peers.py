@@ -6,6 +6,7 @@ import random
 import subprocess
 import sys
 import time
+import unicodedata
 from pathlib import Path
 
 import psutil
@@ -139,7 +140,11 @@ def yoyodyne(task, work, programs, seconds):
     """The checkpoint that is best on validation. A larger table gets the epochs that fit, and more regularisation."""
     sources, targets = task.sides("train")
     epochs = 22 if (large := len(sources) >= 10_000) else 30
-    data = {name: str(task.folder / f"{part}.tsv") for name, part in [("train", "train"), ("val", "valid")]}
+    letters = "".join(sources)  # Korean syllables are given as their parts, which is how nextword reads them.
+    form = "NFD" if 2 * len(set(unicodedata.normalize("NFD", letters))) < len(set(letters)) else "NFC"
+    for part in ("train", "valid", "test"):
+        write_lines(work / f"{part}.tsv", (f"{unicodedata.normalize(form, a)}\t{b}" for a, b in zip(*task.sides(part))))
+    data = {"train": "train.tsv", "val": "valid.tsv"}
     data |= {"model_dir": "run", "target_sep": " " * (" " in targets[0]), "batch_size": 64 if large else 32}
     encoder = {"class_path": "yoyodyne.models.modules.LSTMEncoder", "init_args": {"hidden_size": 128}}
     model = {"source_encoder": encoder, "decoder_hidden_size": 256, "embedding_size": 128, "max_target_length": 40}
@@ -154,7 +159,7 @@ def yoyodyne(task, work, programs, seconds):
         "trainer": {"accelerator": "cpu", "max_epochs": epochs, "enable_progress_bar": False},
     }
     _, spent = watch([programs / "yoyodyne", "fit", "--config", configure(work, settings)], work, limit=seconds)
-    files = ["--data.predict", task.folder / "test.tsv", "--prediction.path", "out"]
+    files = ["--data.predict", "test.tsv", "--prediction.path", "out"]
     best = next(work.rglob("best.ckpt"))
     watch([programs / "yoyodyne", "predict", "--config", "config.yaml", "--ckpt_path", best, *files], work)
     yield spent, task.score(read_lines(work / "out"))

@@ -163,9 +163,7 @@ def test_the_locale_does_not_matter(folders):
 
 def test_the_demo_translates_sentences_that_it_never_saw(cli):
     train, held_out = grammar.split()
-    assert (
-        held_out[0] == ("Zaid slapped Khalid", "زید نے خالد کو تھپڑ مارا")
-        and not dict(train).keys() & dict(held_out).keys()
-    )
+    assert held_out[0] == ("Zaid slapped Khalid", "زید نے خالد کو تھپڑ مارا")
+    assert not dict(train).keys() & dict(held_out).keys()
     shown = cli("demo", "--seconds", 2)
     assert "synthetic" in shown and "Zaid slapped Khalid → " in shown and "nextword train --source" in shown

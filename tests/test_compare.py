@@ -18,20 +18,17 @@ def test_families_share_a_split_and_a_tokeniser(cli, write, tmp_path):
     table = cli("compare", write("t", lines), *families, "--tokens", "word", *SMALL, "-o", tmp_path / "out")
     results = json.loads((tmp_path / "out/results.json").read_text())
     rows = {row["name"]: row for row in results["models"]}
-    assert rows.keys() == {"ngram-order=2", "ngram-order=4", "window-order=2", "window-order=4", "gru"} and all(
-        name in table for name in rows
-    )
+    assert rows.keys() == {"ngram-order=2", "ngram-order=4", "window-order=2", "window-order=4", "gru"}
+    assert all(name in table for name in rows)
     assert results["ranked_by"] == "perplexity" and len({row["tokens"] for row in rows.values()}) == 1
     assert [row["perplexity"] for row in results["models"]] == sorted(row["perplexity"] for row in rows.values())
     hidden = nextword.load(tmp_path / "out/window-order=2").settings["net"]["hidden"]
     assert rows["window-order=4"]["parameters"] - rows["window-order=2"]["parameters"] == 2 * 16 * hidden
     report = (tmp_path / "out/report.html").read_text()
-    assert (
-        "&lt;script&gt;" in report
-        and "<script" not in report
-        and "http" not in report.split("base64")[0]
-        and report.count("<img") == 4
-    )
+    assert "&lt;script&gt;" in report
+    assert "<script" not in report
+    assert "http" not in report.split("base64")[0]
+    assert report.count("<img") == 4
     assert "--overwrite" in cli("compare", write("t", lines), *families, "-o", tmp_path / "out", fails=True)
 
 
@@ -45,11 +42,9 @@ def test_different_vocabularies_are_not_ranked_by_perplexity(tmp_path):
         model.save(tmp_path / name)
     held_out = sentences(30, seed=3)
     result = nextword.compare(tmp_path / "a", held_out, models=[tmp_path / "all", tmp_path / "few"])
-    assert (
-        result.ranked_by is None
-        and [row["rank"] for row in result.models] == [None, None]
-        and "Not ranked" in str(result)
-    )
+    assert result.ranked_by is None
+    assert [row["rank"] for row in result.models] == [None, None]
+    assert "Not ranked" in str(result)
     assert result.models[0]["perplexity"] == pytest.approx(models["all"].evaluate(held_out).perplexity)
     assert (
         nextword.compare(tmp_path / "b", held_out, models=[tmp_path / "all", tmp_path / "char"]).ranked_by

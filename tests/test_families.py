@@ -64,9 +64,8 @@ def test_distributions_sum_to_one(model):
         logprobs, _, end, after = predictor.step(state, np.array(tokens))
         assert np.exp(logprobs).sum(1) == pytest.approx(1, abs=1e-4)
         best = predictor.step(state, np.array(tokens), 3)
-        assert np.allclose(best.logprobs, -np.sort(-logprobs)[:, :3], atol=1e-5) and np.allclose(
-            best.end, end, atol=1e-5
-        )
+        assert np.allclose(best.logprobs, -np.sort(-logprobs)[:, :3], atol=1e-5)
+        assert np.allclose(best.end, end, atol=1e-5)
         state = after
 
 

@@ -73,9 +73,8 @@ def test_a_beam_as_wide_as_the_space_is_exhaustive_search(seed, penalty):
     found = beam_search(model, sources, START, model.rules(*limits), 81, n_best, penalty)
     for source, most, hypotheses in zip(sources, limits, found):
         scores, tokens = zip(*exhaustive(model, most, penalty, source=source)[:n_best])
-        assert texts(hypotheses) == list(tokens) and [each.score for each in hypotheses] == pytest.approx(
-            scores, abs=1e-5
-        )
+        assert texts(hypotheses) == list(tokens)
+        assert [each.score for each in hypotheses] == pytest.approx(scores, abs=1e-5)
 
 
 def has_repeat(tokens, n):
@@ -127,9 +126,8 @@ def test_a_narrow_beam_keeps_the_best_extensions_and_refills(seed):
         if length < min(6, len(traces[0])):
             step = traces[0][length]
             assert [each.token for each in step.kept] == [tokens[-1] for _, tokens in live]
-            assert (
-                len(step.finished) == len(ended) and max(each.logprob for each in step.dropped) <= step.kept[-1].logprob
-            )
+            assert len(step.finished) == len(ended)
+            assert max(each.logprob for each in step.dropped) <= step.kept[-1].logprob
     assert texts(found) == [tokens for _, tokens in sorted(finished, reverse=True)[:4]]
 
 

@@ -84,11 +84,9 @@ def test_blocks_do_not_depend_on_how_the_text_was_read(write):
     lines = sentences(30_000)
     with Corpus.of_lines(lines, False) as listed, Corpus.of_lines(write("t", "\r\n".join(lines)), False) as read:
         blocks = list(read.blocks())
-        assert (
-            blocks == list(listed.blocks())
-            and len(blocks) > 2
-            and [line for (block,) in blocks for line in block] == lines
-        )
+        assert blocks == list(listed.blocks())
+        assert len(blocks) > 2
+        assert [line for (block,) in blocks for line in block] == lines
 
 
 def test_one_string_is_never_a_list_of_letters():

@@ -59,9 +59,8 @@ def test_a_sampled_column_is_corrected_by_its_chance_of_inclusion():
 def test_dropout_keeps_the_mean():
     torch.manual_seed(0)
     dropped = drop(torch.ones(333, 301), 0.25)
-    assert float((dropped == 0).float().mean()) == pytest.approx(0.25, abs=0.01) and float(
-        dropped.mean()
-    ) == pytest.approx(1, abs=0.01)
+    assert float((dropped == 0).float().mean()) == pytest.approx(0.25, abs=0.01)
+    assert float(dropped.mean()) == pytest.approx(1, abs=0.01)
 
 
 def test_muon_evens_out_singular_values():
@@ -122,9 +121,8 @@ def test_the_best_weights_are_kept():
     lines, valid = random_lines(rng, 40), random_lines(rng, 200)
     model = nextword.train_language_model(lines, valid, tokens="word", steps=300, dropout=0, embedding=64, threads=1)
     losses = [point["valid_loss"] for point in model.history]
-    assert losses[-1] > min(losses) + 0.2 and math.log(model.evaluate(valid).perplexity) == pytest.approx(
-        min(losses), abs=0.01
-    )
+    assert losses[-1] > min(losses) + 0.2
+    assert math.log(model.evaluate(valid).perplexity) == pytest.approx(min(losses), abs=0.01)
 
 
 def test_a_fixed_amount_of_work_repeats_bit_for_bit():
@@ -143,9 +141,8 @@ def test_two_words_train_with_a_default_budget(caplog):
 
 
 def test_epochs_count_every_token():
-    assert nextword.train_language_model(sentences(99), epochs=3, tokens="word", **TINY).info()["training"][
-        "tokens"
-    ] == 3 * sum(len(line.split()) + 1 for line in sentences(99))
+    model = nextword.train_language_model(sentences(99), epochs=3, tokens="word", **TINY)
+    assert model.info()["training"]["tokens"] == 3 * sum(len(line.split()) + 1 for line in sentences(99))
 
 
 def test_a_budget_of_time_ends_the_run_by_the_clock(monkeypatch):
@@ -158,9 +155,8 @@ def test_a_budget_of_time_ends_the_run_by_the_clock(monkeypatch):
             return cls.now
 
     monkeypatch.setattr(loop, "time", Clock)
-    assert (
-        20 < nextword.train_language_model(sentences(99), minutes=1, **TINY).info()["training"]["steps"] < 35
-    )  # Each reads the clock twice.
+    model = nextword.train_language_model(sentences(99), minutes=1, **TINY)
+    assert 20 < model.info()["training"]["steps"] < 35  # Each reads the clock twice.
 
 
 def test_a_loss_that_is_not_a_number_is_dropped_or_ends_the_run(monkeypatch):
