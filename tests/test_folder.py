@@ -154,3 +154,11 @@ def test_models_saved_in_format_2_still_open(name):
     model, expected = nextword.load(fixtures / name, verify=True), json.loads((fixtures / "expected.json").read_text())
     assert probe(model) == (pytest.approx(expected[name][0], abs=1e-3), expected[name][1])
     assert model.history[-1]["step"] == 150
+
+
+def test_a_cache_saved_in_format_2_still_recalls():
+    fixtures = FIXTURES.with_name("format2")
+    model, expected = nextword.load(fixtures / "lstm-cache"), json.loads((fixtures / "expected.json").read_text())
+    logprob, text, repeated = expected["lstm-cache"]
+    assert probe(model) == (pytest.approx(logprob, abs=1e-3), text)
+    assert model.evaluate(["the cat sees a cat"] * 3).logprob == pytest.approx(repeated, abs=1e-3)
