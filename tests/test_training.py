@@ -77,7 +77,11 @@ def samples_of(lines, stream=False):
 
 
 @pytest.mark.parametrize("seed", range(6))
-def test_an_epoch_shows_each_token_once_after_its_predecessor(seed):
+@pytest.mark.parametrize("as_if_large", [False, True])
+def test_an_epoch_shows_each_token_once_after_its_predecessor(seed, as_if_large, monkeypatch):
+    if as_if_large:
+        monkeypatch.setattr("nextword.training.samples._SHARD", 200)
+        monkeypatch.setattr("nextword.training.on_disk._BLOCK", 100)
     rng, stream = random.Random(seed), seed % 2 == 1
     train, _ = hold_out(
         samples_of(random_lines(rng, rng.choice([1, 30, 900]), longest=rng.choice([3, 90])), stream), seed
@@ -114,6 +118,14 @@ def test_validation_is_the_true_cross_entropy_though_training_samples(stream):
     assert training["best"]["valid_loss"] == pytest.approx(math.log(result.perplexity), abs=0.01)
     unknown = math.exp(model.score("never-seen", end=False).logprob)
     assert result.oov / result.tokens / 5 < unknown < 5 * result.oov / result.tokens
+
+
+def test_a_large_corpus_trains_from_disk_in_shards(monkeypatch):
+    monkeypatch.setattr("nextword.training.samples._SHARD", 500)
+    monkeypatch.setattr("nextword.training.on_disk._BLOCK", 300)
+    monkeypatch.setattr("nextword.text.corpus._BLOCK_BYTES", 5_000)
+    model = nextword.train_translator(sorted(number_pairs(3_000)), tokens="word", embedding=64, steps=400, threads=1)
+    assert model.evaluate(number_pairs(100, seed=9)).exact_match > 70
 
 
 def test_the_best_weights_are_kept():

@@ -4,13 +4,14 @@ import numpy as np
 
 from nextword.text.tokens import Ids
 
-_DRAWN_FROM = 500_000  # Rows. Grouping takes 50 bytes for each.
+_DRAWN_FROM = 250_000  # Rows. Grouping takes 50 bytes for each.
 
 
 def held_rows(keys: Ids, sizes: Ids, seed: int, least_keys: int, share: float = 0.04, most: int = 20_000) -> np.ndarray:
     """A mask of random whole groups of rows with equal keys, with `share` of the total size or `most`."""
     if len(keys) > _DRAWN_FROM:  # Keys are hashes, so those with one remainder are a fair draw of whole groups.
-        held = keys % (1 + len(keys) // _DRAWN_FROM) == 0
+        parts = 1 + len(keys) // _DRAWN_FROM
+        held = np.concatenate([part % parts == 0 for part in np.array_split(keys, parts)])
         if least_keys < np.count_nonzero(held) < len(keys):
             held[held] = held_rows(keys[held], sizes[held], seed, least_keys, share, most)
             if held.any():

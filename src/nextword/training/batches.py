@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from typing import Any, Self
 
 import numpy as np
@@ -53,6 +54,19 @@ class LineBatches:
     """Each sample in a row of its own. A line over `longest` tokens is learned in pieces."""
 
     def __init__(self, samples: Samples, tokens: int, longest: int | None = None) -> None:
+        self._shard = lru_cache(1)(lambda number: _Shard(samples.shard(number), tokens, longest))
+        self._sizes = [len(self._shard(number)) for number in range(samples.shards)]
+
+    def __len__(self) -> int:
+        return sum(self._sizes)
+
+    def epoch(self, random: np.random.Generator) -> Iterator[Batch]:
+        for number in random.permutation(len(self._sizes)).tolist():
+            yield from self._shard(number).epoch(random)
+
+
+class _Shard:
+    def __init__(self, samples: Samples, tokens: int, longest: int | None) -> None:
         self.source = samples.source
         self.target = samples.target.cut(longest) if longest and not self.source else samples.target
         lengths = self.target.lengths

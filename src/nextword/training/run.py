@@ -159,7 +159,7 @@ def _inherit(net: Net, weights: dict[str, torch.Tensor]) -> None:
 
 
 def _settings(job: Job, trainer: Trainer, train: Samples) -> dict[str, Any]:
-    record, lengths = trainer.record, train.target.lengths
+    record, typical = trainer.record, train.shard(0)
     settings: dict[str, Any] = {
         "parameters": trainer.optimiser.weights.numel(),
         "net": asdict(trainer.net.config),
@@ -180,11 +180,15 @@ def _settings(job: Job, trainer: Trainer, train: Samples) -> dict[str, Any]:
         },
     }
     # How long an output may grow, from how long the training text's lines were.
-    if not train.source:
-        longest = 8 * train.tokens / job.corpora[0].count if train.stream else 1.5 * np.quantile(lengths, 0.999)
+    if not (train.source and typical.source):
+        longest = (
+            8 * train.tokens / job.corpora[0].count
+            if train.stream
+            else 1.5 * np.quantile(typical.target.lengths, 0.999)
+        )
         return settings | {"stream": train.stream, "longest_line": int(min(max(100, longest), 5_000))}
     ratio = 1.25 * train.tokens / float(train.source.lengths.sum())
-    slack = max(6, 2 + math.ceil(np.quantile(lengths - ratio * train.source.lengths, 0.999)))
+    slack = max(6, 2 + math.ceil(np.quantile(typical.target.lengths - ratio * typical.source.lengths, 0.999)))
     return settings | {
         "output_length": {"ratio": round(ratio, 3), "slack": slack},
         "target_is_one_word": job.profiles[-1].short_strings,

@@ -1,6 +1,5 @@
 """Token ids on disk, and the split of them into training and validation."""
 
-import tempfile
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Self
@@ -12,7 +11,9 @@ from nextword.errors import NextwordError, log, plural
 from nextword.text.corpus import Corpus
 from nextword.text.splitting import held_rows
 from nextword.text.tokens import END, Ids, Tokeniser, line_starts
+from nextword.training.on_disk import Column, selected
 
+_SHARD, _RUN = 250_000, 61  # Samples; consecutive ones, so that a text that alternates is not sorted by kind.
 _STRETCH = 256  # Running text is held out in runs of this many tokens.
 
 
@@ -25,7 +26,7 @@ class Side:
     lengths: Ids
 
     def take(self, rows: Ids | slice) -> Self:
-        return replace(self, starts=self.starts[rows], lengths=self.lengths[rows])
+        return replace(self, starts=selected(self.starts, rows), lengths=selected(self.lengths, rows))
 
     def cut(self, longest: int) -> Self:
         """The same tokens, in spans of at most `longest`."""
@@ -73,12 +74,25 @@ class Samples:
 
     def take(self, rows: Ids) -> Self:
         source = self.source and self.source.take(rows)
-        return replace(self, target=self.target.take(rows), source=source, keys=self.keys[rows])
+        return replace(self, target=self.target.take(rows), source=source, keys=selected(self.keys, rows))
+
+    @property
+    def shards(self) -> int:
+        return -(-len(self) // _SHARD)
+
+    def shard(self, number: int) -> Self:
+        """A part that is small enough to sort in memory, drawn from all over the text."""
+        if self.shards == 1:
+            return self
+        rows = (np.arange(number * _RUN, len(self), self.shards * _RUN)[:, None] + np.arange(_RUN)).ravel()
+        return self.take(rows[rows < len(self)])
 
     def at_most(self, tokens: int) -> Self:
         """A fixed random part with about so many tokens."""
         if self.tokens <= tokens:
             return self
+        if self.shards > 1:
+            return self.shard(0).at_most(tokens)
         rows = np.random.default_rng(0).permutation(len(self))
         if self.stream:  # Pairs of stretches, so that the state is mostly as it will be in use.
             rows = np.argsort(rows[np.arange(len(self)) // 2], kind="stable")
@@ -92,33 +106,29 @@ def encode(
 
     With `is_enough`, which is told the tokens so far, blocks come in random order until it says so.
     """
-    files = [tempfile.TemporaryFile() for _ in tokenisers]  # noqa: SIM115
-    lengths: list[list[Ids]] = [[] for _ in files]
-    keys = []
-    for file in files:
-        file.write(np.int32(END).tobytes())
+    columns = [(Column(np.int32), Column(np.int64), Column(np.int32)) for _ in tokenisers]  # Those of a `Side`.
+    keys, done = Column(np.uint64), 0
+    for every, _, _ in columns:
+        every.append([END])
     for block in corpus.blocks(shuffled=bool(is_enough)):
-        for side, (lines, tokeniser) in enumerate(zip(block, tokenisers)):
+        for side, (lines, tokeniser, (every, starts, lengths)) in enumerate(zip(block, tokenisers, columns)):
             ids = tokeniser.encode(lines, corpus.stream, threads)
-            files[side].write(ids.tobytes())
-            starts = line_starts(ids)
-            lengths[side].append(np.diff(starts).astype(np.int32))
+            bounds = line_starts(ids)
+            starts.append(every.size + bounds[:-1])
+            lengths.append(np.diff(bounds))
+            every.append(ids)
             if side == 0 and not corpus.stream:
-                keys.append(_line_keys(ids, starts))
-        if is_enough and is_enough(files[-1].tell() // 4) and (done := sum(map(len, lengths[0]))) < corpus.count:
+                keys.append(_line_keys(ids, bounds))
+        done += len(block[0])
+        if is_enough and is_enough(every.size) and done < corpus.count:
             log.warning(f"The budget leaves time for {done:,} of the {corpus.count:,} lines. The rest go unused.")
             break
-    sides = []
-    for file, parts in zip(files, lengths):
-        with file:
-            file.flush()
-            sizes = np.concatenate(parts)
-            sides.append(Side(np.asarray(np.memmap(file, np.int32, "r")), 1 + np.cumsum(sizes) - sizes, sizes))
+    sides, hashes = [Side(*(column.mapped() for column in each)) for each in columns], keys.mapped()
     if corpus.stream:
         whole = Side(sides[0].ids, np.array([1]), np.array([len(sides[0].ids) - 1])).cut(_STRETCH)
         count = len(whole.starts)
         return Samples(whole, None, np.arange(count) // max(1, min(8, count // 100)), stream=True)
-    samples = Samples(sides[-1], sides[0] if len(sides) == 2 else None, np.concatenate(keys), stream=False)
+    samples = Samples(sides[-1], sides[0] if len(sides) == 2 else None, hashes, stream=False)
     return _without_long_pairs(samples, corpus.name) if samples.source else samples
 
 
@@ -132,7 +142,9 @@ def _line_keys(ids: Ids, starts: Ids) -> Ids:
 
 def _without_long_pairs(samples: Samples, name: str) -> Samples:
     assert samples.source
-    fits = np.maximum(samples.source.lengths, samples.target.lengths) <= limits.TRAINING_PAIR_TOKENS
+    fits = (samples.source.lengths <= limits.TRAINING_PAIR_TOKENS) & (
+        samples.target.lengths <= limits.TRAINING_PAIR_TOKENS
+    )
     limit = f"the limit of {limits.TRAINING_PAIR_TOKENS} tokens a side"
     if not fits.any():
         raise NextwordError(f"Every pair in {name} is over {limit}. Split them into sentences.")
@@ -153,7 +165,8 @@ def report_quality(train: Samples, valid: Samples | None) -> None:
     if train.stream:
         return
     what = "source" if train.source else "line"
-    keys = np.sort(train.keys)
+    keys = selected(train.keys, np.ones(len(train), bool))  # A copy.
+    keys.sort()
     if repeats := np.count_nonzero(keys[1:] == keys[:-1]):
         log.info(f"Training holds {plural(int(repeats), f'repeated {what}')}.")
     if valid and (overlap := int((keys.take(keys.searchsorted(valid.keys), mode="clip") == valid.keys).sum())):
