@@ -48,11 +48,8 @@ for name, (data, options) in json.load(open({str(write("runs", json.dumps(runs))
         alone = (nextword.train_translator if name == "pairs" else nextword.train_language_model)(data, **options)
         together = nextword.load(tmp_path / name)
         ours, theirs = together.info()["training"], alone.info()["training"]
-        assert (ours["workers"], ours["tokens"], ours["plan"]["columns"] > 0) == (
-            2,
-            theirs["tokens"],
-            name == "sampled",
-        )
+        assert (ours["workers"], ours["tokens"]) == (2, theirs["tokens"])
+        assert bool(ours["plan"]["columns"]) == (name == "sampled")
         for key, weights in alone.weights().items():
             assert np.allclose(together.weights()[key], weights, atol=2e-4), (name, key)
 

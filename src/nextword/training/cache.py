@@ -10,7 +10,7 @@ from nextword.errors import log, plural
 from nextword.nets import Net
 from nextword.nets.base import Tensors
 from nextword.nets.cache import Cache
-from nextword.training.hardware import autocast
+from nextword.training.hardware import autocast, compute_dtype
 from nextword.training.recipe import Plan
 from nextword.training.samples import Samples
 from nextword.training.validation import begin, validation_batches
@@ -22,7 +22,7 @@ _SHARPNESSES, _DOUBTS, _SHARES = (6.0, 9.0, 13.0, 19.0), (0.1, 0.3, 1.0, 3.0), (
 def choose_cache(net: Net, valid: Samples, plan: Plan) -> Cache | None:
     """The best cache, if it pays. It is fitted on the text's start, which runs on unbroken."""
     rows = 1 + np.searchsorted(np.cumsum(valid.target.lengths), min(_TOKENS, plan.valid_tokens))
-    with autocast(net.output_bias.device):
+    with autocast(device := net.output_bias.device, compute_dtype(device)):
         cache, without, loss = _fit(net, valid.take(np.arange(len(valid))[:rows]), plan.cache)
     if loss > (1 - _LEAST_GAIN) * without:
         log.info("The model has no cache, as one did little on validation.")

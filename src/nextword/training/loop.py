@@ -96,7 +96,7 @@ class Trainer:
         """One update. A gradient that is not finite is dropped, with the state that it came from."""
         record = self.record
         seed_dropout(self.device, self.seed, self.team.rank, record.batches)
-        with autocast(self.device):
+        with autocast(self.device, self.dtype):
             loss, self.state, weight = self.objective(batch, self.state, self.random)
         loss.backward()
         record.batches += 1
@@ -113,7 +113,7 @@ class Trainer:
         record = self.record
         point = {"step": record.steps, "tokens": record.tokens, "seconds": round(seconds, 2), "loss": record.loss}
         if self.valid_batches:
-            with autocast(self.device):
+            with autocast(self.device, self.dtype):
                 point |= validate(self.net, self.valid_batches, self.plan.by_exact_match)
         if is_better(point, record.best):
             record.best = point
@@ -171,7 +171,7 @@ class Trainer:
             log.info(f"Kept the weights of step {record.best['step']:,}, the best on validation.")
         if record.best and self.final_batches and record.done >= 1:
             self.optimiser.weights.copy_(self.best_weights)
-            with autocast(self.device):
+            with autocast(self.device, self.dtype):
                 record.best = record.best | validate(self.net, self.final_batches, self.plan.by_exact_match)
             log.info(
                 "Those checks saw a part of the text. "
