@@ -28,6 +28,7 @@ PEERS = [  # Task, peer, minutes.
     (MULTI30K, "opennmt", 20), (MULTI30K, "joeynmt", 10), ("ptb", "pytorch", 20),
     *((task, "yoyodyne", 10) for task in G2P),
     ("transliteration", "yoyodyne", 15), *((task, "opennmt", 15) for task in URDU),
+    ("urdu/bible ur-en", "opennmt", 22),  # What 15 minutes on two cores afford it, where it comes nearest.
 ]  # fmt: skip
 NAMES = {"opennmt": "OpenNMT-py", "joeynmt": "Joey NMT", "yoyodyne": "Yoyodyne", "pytorch": "Plain PyTorch"}
 

@@ -66,7 +66,7 @@ def cut_into_pieces(task, work):
 def opennmt(task, work, programs, seconds):
     """On a few thousand pairs, a narrow net with a small vocabulary is the first to learn where to attend."""
     joined, small = cut_into_pieces(task, work), len(task.sides("train")[0]) < 20_000
-    width, rate, dropout = (128, 0.005, 0.1) if small else (256, 0.002, 0.2)
+    width, rate, dropout = (128, 0.005, 0.1 if seconds < 1_000 else 0.2) if small else (256, 0.002, 0.2)
 
     def train(steps, every, name):
         settings = {
