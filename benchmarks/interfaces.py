@@ -1,4 +1,4 @@
-"""Every feature through Python, the command line and HTTP, on one line and on a large input. About 8 minutes.
+"""Every feature through Python, the command line and HTTP, on one line and on a large input. About 5 minutes.
 
 Models learn from `multi30k` for a fixed number of steps. The large inputs are its training sentences, or for
 language models the novels of `books`. A command's time includes its start; a Python call's does not.
@@ -9,6 +9,7 @@ import asyncio
 import contextlib
 import gzip
 import itertools
+import logging
 import shutil
 import statistics
 import sys
@@ -238,4 +239,5 @@ def others(arguments):
 if __name__ == "__main__":
     arguments = parser(__doc__).parse_args()
     arguments.data, arguments.work = arguments.data.absolute(), arguments.work.absolute()
+    logging.getLogger("nextword").setLevel(logging.ERROR)  # Notices of unknown words would break the tables.
     run_parts(arguments, train, startup, families, interfaces, prompts, others)

@@ -1,5 +1,6 @@
 """Predicting, generating, scoring and translating, with strings in and out."""
 
+import gc
 import math
 import pickle
 import random
@@ -64,6 +65,23 @@ def test_lines_are_scored_apart_unless_the_model_streams():
     cat, empty, blank, dog = language_model().score(["cat", "", " ", "dog"])
     assert empty == blank and (cat.tokens, empty.tokens, dog.tokens) == (2, 1, 2)
     assert language_model().score([]) == [] and len(language_model().score(["a\nb", "c\n"])) == 2
+
+
+def test_several_prompts_give_what_each_would_alone():
+    prompts = [" ".join(line.split()[:3]) for line in sentences(20)]
+    for model in models("word"):
+        assert model.generate(prompts, 2, seed=1) == [model.generate(each, 2, seed=1) for each in prompts]
+        assert model.predict(prompts) == [model.predict(each) for each in prompts]
+
+
+@pytest.mark.parametrize("switch", [gc.disable, gc.enable])
+def test_scoring_leaves_the_garbage_collector_as_it_was(switch):
+    model = language_model("ngram")
+    switch()
+    model.score(["the cat", "a dog"])
+    collecting = gc.isenabled()
+    gc.enable()
+    assert collecting == (switch is gc.enable)
 
 
 def test_perplexity_and_bits_per_byte_by_hand():

@@ -1,7 +1,7 @@
 """A language model, with strings in and out."""
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
 from itertools import chain
 from typing import Any, overload
@@ -62,6 +62,10 @@ class LanguageModel(Model):
         ids = self.tokeniser.encode_exactly([last if keep_space else last.rstrip(SPACE)])[:-1]
         return np.concatenate([[END], self.tokeniser.encode(earlier, True) if earlier else NOTHING, ids])
 
+    def _for_each(self, prompts: Iterable[str], answer: Callable[[str], Any]) -> list[Any]:
+        threads = self.threads if "net" in self.settings else 1  # A count model's step is too short to share.
+        return map_threads(answer, list(prompts), threads)
+
     @overload
     def predict(self, prompt: str = "", top: int = 10, partial: bool = False) -> Candidates: ...
     @overload
@@ -69,8 +73,7 @@ class LanguageModel(Model):
     def predict(self, prompt: Any = "", top: int = 10, partial: bool = False) -> Any:
         """The likeliest next words. With `partial`, the likeliest words that the prompt's last one begins."""
         if not isinstance(prompt, str):
-            threads = self.threads if "net" in self.settings else 1  # A count model's step is too short to share.
-            return Results(map_threads(lambda each: self.predict(each, top, partial), list(prompt), threads))
+            return Results(self._for_each(prompt, lambda each: self.predict(each, top, partial)))
         check_count("top", top, limits.SAMPLES)
         typed = ""
         if partial and self.tokeniser.spaced and prompt[-1:] not in SPACE:
@@ -104,7 +107,7 @@ class LanguageModel(Model):
         `lm_weight`. A model of running text can go on for several `lines`.
         """
         if not isinstance(prompt, str):
-            return [self.generate(each, n, lines, trace, **options) for each in prompt]
+            return self._for_each(prompt, lambda each: self.generate(each, n, lines, trace, **options))
         count = check_count("n", 1 if n is None else n, limits.SAMPLES)
         scorer = combined(self, options.get("ensemble", ()))
         search, ids = self._search(options, count, trace), self.encode_prompt(prompt)

@@ -1,5 +1,6 @@
 """Token log-probabilities for a chunk of lines, and their sums by line."""
 
+import gc
 import math
 from dataclasses import dataclass
 from functools import cached_property
@@ -39,7 +40,13 @@ class Scored:
 
     def scores(self) -> list[Score]:
         rows = zip(*(column.tolist() for column in self.columns), self.words or repeat(None))
-        return list(map(tuple.__new__, repeat(Score), rows))  # Twice as fast as calling Score.
+        if collecting := gc.isenabled():
+            gc.disable()  # On millions of lines, its passes over the results cost more than an n-gram model does.
+        try:
+            return list(map(tuple.__new__, repeat(Score), rows))  # Twice as fast as calling Score.
+        finally:
+            if collecting:
+                gc.enable()
 
     def add_words(self, reader: WordReader, lines: list[str], breaks: list[Floats] | None) -> None:
         self.words = []

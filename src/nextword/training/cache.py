@@ -28,7 +28,7 @@ def choose_cache(net: Net, valid: Samples, plan: Plan) -> Cache | None:
         log.info("The model has no cache, as one did little on validation.")
         return None
     gain = 1 - math.exp(loss - without)
-    log.info(f"A cache of the last {plural(cache.tokens, 'token')} takes about {gain:.0%} off that perplexity.")
+    log.info(f"A cache of the last {plural(cache.tokens, 'token')} takes {gain:.0%} off the perplexity of a sample.")
     return cache
 
 
