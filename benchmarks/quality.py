@@ -25,7 +25,7 @@ OURS = [  # Task, minutes, seeds. The shortest budgets are about a tenth of a pe
     *((task, 1.5, 1) for task in [*URDU, "transliteration"]), *((task, 3, 1) for task in [*URDU, *TEXTS]),
 ]  # fmt: skip
 PEERS = [  # Task, peer, minutes.
-    (MULTI30K, "opennmt", 20), (MULTI30K, "joeynmt", 10), ("ptb", "pytorch", 20),
+    (MULTI30K, "opennmt", 20), (MULTI30K, "joeynmt", 30), ("ptb", "pytorch", 20),
     *((task, "yoyodyne", 10) for task in G2P),
     ("transliteration", "yoyodyne", 15), *((task, "opennmt", 15) for task in URDU),
     ("urdu/bible ur-en", "opennmt", 22),  # What 15 minutes on two cores afford it, where it comes nearest.

@@ -92,7 +92,7 @@ def opennmt(task, work, programs, seconds):
 
 
 def joeynmt(task, work, programs, seconds):
-    """An epoch for every 150 of `seconds`."""
+    """An epoch for every 300 of `seconds`."""
     joined = cut_into_pieces(task, work)
     runs = [[]]  # It does not bucket by length, so it gets the pairs sorted into its own batches, which are shuffled.
     pairs = zip(*(read_lines(work / f"train.{name}") for name in ("src", "trg")))
@@ -104,7 +104,7 @@ def joeynmt(task, work, programs, seconds):
     for place, name in enumerate(("src", "trg")):
         write_lines(work / f"train.{name}", (pair[place] for run in runs for pair in run))
         write_lines(work / f"valid.{name}", read_lines(work / f"valid.{name}")[:50])  # Only to make it save.
-    epochs, embeddings = round(seconds / 150), {"embedding_dim": 256, "scale": True}
+    epochs, embeddings = round(seconds / 300), {"embedding_dim": 256, "scale": True}
     layer = {"type": "recurrent", "rnn_type": "lstm", "embeddings": embeddings, "num_layers": 1, "dropout": 0.2}
     settings = {
         "name": "lstm", "joeynmt_version": "2.3.0", "model_dir": "run", "use_cuda": False, "num_workers": 0,
@@ -115,8 +115,8 @@ def joeynmt(task, work, programs, seconds):
             "optimizer": "adam", "adam_betas": [0.9, 0.98], "label_smoothing": 0.1, "normalization": "tokens",
             "clip_grad_norm": 1.0, "batch_type": "token", "batch_size": 1_500, "shuffle": False, "epochs": epochs,
             "validation_freq": len(runs), "logging_freq": len(runs), "keep_best_ckpts": -1, "print_valid_sents": [],
-            "overwrite": True, "learning_rate_min": 0.0001, "learning_rate": 0.006, "scheduling": "exponential",
-            "decrease_factor": 0.25 ** (1 / epochs),
+            "overwrite": True, "learning_rate_min": 0.0001, "learning_rate": 0.004, "scheduling": "exponential",
+            "decrease_factor": 0.18 ** (1 / epochs),
         },
         "model": {
             "initializer": "xavier_uniform", "embed_initializer": "normal", "embed_init_weight": 0.0625,
