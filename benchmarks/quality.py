@@ -131,29 +131,32 @@ def report(arguments):
     draw(sorted(results(arguments), key=key), arguments.work / "quality.png")
 
 
+def curve(found, task, system, metric):
+    """Core-minutes, and the score at each. Our seeds are averaged, and a peer's checkpoints are not."""
+    points = {}
+    for each in found:
+        if (each["task"], each["system"]) == (task, system):
+            minutes = each["minutes"] if system == "nextword" else each["seconds"] / 60
+            points.setdefault(each["cores"] * minutes, []).append(each["scores"][metric])
+    return sorted(points), [statistics.mean(points[minutes]) for minutes in sorted(points)]
+
+
 def draw(found, path):
     from matplotlib.figure import Figure
 
     figure = Figure(figsize=(10, 3.7), layout="constrained")
-    panels = [
-        (MULTI30K, "BLEU", "Multi30k, German to English: BLEU"),
-        ("ptb", "perplexity", "Penn Treebank: perplexity"),
-    ]
-    for axes, (task, metric, title) in zip(figure.subplots(1, 2), panels):
-        for system, colour in {
-            "nextword": "#2b62d0",
-            "opennmt": "#e0702d",
-            "joeynmt": "#22a06e",
-            "pytorch": "#e0702d",
-        }.items():
-            points = {}  # Our seeds are averaged, and a peer's checkpoints are not.
-            for each in found:
-                if (each["task"], each["system"]) == (task, system):
-                    minutes = each["minutes"] if system == "nextword" else each["seconds"] / 60
-                    points.setdefault(each["cores"] * minutes, []).append(each["scores"][metric])
-            if points:
-                x, y = zip(*sorted((minutes, statistics.mean(values)) for minutes, values in points.items()))
-                axes.plot(x, y, "o-", color=colour, label=NAMES.get(system, system))
+    left, right = figure.subplots(1, 2)
+    for axes, task, system, metric, style in [
+        (left, MULTI30K, "nextword", "BLEU", "C0o-"),
+        (left, MULTI30K, "opennmt", "BLEU", "C1s-"),
+        (left, MULTI30K, "joeynmt", "BLEU", "C2^-"),
+        (right, "ptb", "nextword", "perplexity", "C0o-"),
+        (right, "ptb", "nextword", "without the cache", "C0o:"),
+        (right, "ptb", "pytorch", "perplexity", "C1s-"),
+    ]:
+        label = NAMES.get(system, system) + f", {metric}" * style.endswith(":")
+        axes.plot(*curve(found, task, system, metric), style, label=label)
+    for axes, title in [(left, "Multi30k, German to English: BLEU"), (right, "Penn Treebank: perplexity")]:
         axes.set(title=title, xlabel="Minutes of training, times cores", xlim=(0, None))
         axes.legend(frameon=False), axes.grid(alpha=0.25), axes.spines[["top", "right"]].set_visible(False)
     figure.savefig(path, dpi=120)
