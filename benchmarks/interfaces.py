@@ -1,4 +1,4 @@
-"""Every feature through Python, the command line and HTTP, on one line and on a large input. About 5 minutes.
+"""Every feature through Python, the command line and HTTP, on one line and on a large input. 5 to 10 minutes.
 
 Models learn from `multi30k` for a fixed number of steps. The large inputs are its training sentences, or for
 language models the novels of `books`. A command's time includes its start; a Python call's does not.

@@ -156,9 +156,10 @@ def draw(found, path):
     ]:
         label = NAMES.get(system, system) + f", {metric}" * style.endswith(":")
         axes.plot(*curve(found, task, system, metric), style, label=label)
+    left.legend(frameon=False, loc="lower right"), right.legend(frameon=False)
     for axes, title in [(left, "Multi30k, German to English: BLEU"), (right, "Penn Treebank: perplexity")]:
         axes.set(title=title, xlabel="Minutes of training, times cores", xlim=(0, None))
-        axes.legend(frameon=False), axes.grid(alpha=0.25), axes.spines[["top", "right"]].set_visible(False)
+        axes.grid(alpha=0.25), axes.spines[["top", "right"]].set_visible(False)
     figure.savefig(path, dpi=120)
 
 
