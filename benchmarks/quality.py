@@ -154,8 +154,10 @@ def draw(found, path):
         (right, "ptb", "nextword", "without the cache", "C0o:"),
         (right, "ptb", "pytorch", "perplexity", "C1s-"),
     ]:
-        label = NAMES.get(system, system) + f", {metric}" * style.endswith(":")
-        axes.plot(*curve(found, task, system, metric), style, label=label)
+        minutes, scores = curve(found, task, system, metric)
+        if minutes:
+            label = "nextword, without the cache" if metric == "without the cache" else NAMES.get(system, system)
+            axes.plot(minutes, scores, style, label=label)
     left.legend(frameon=False, loc="lower right"), right.legend(frameon=False)
     for axes, title in [(left, "Multi30k, German to English: BLEU"), (right, "Penn Treebank: perplexity")]:
         axes.set(title=title, xlabel="Minutes of training, times cores", xlim=(0, None))
