@@ -17,9 +17,9 @@ from torch.nn import functional as F
 
 import nextword
 from nextword.nets import NetConfig, build_net
-from nextword.text.corpus import Corpus
-from nextword.training.batches import LineBatches, StreamBatches
-from nextword.training.samples import encode
+from nextword.training.data.batches import LineBatches, StreamBatches
+from nextword.training.data.corpus import Corpus
+from nextword.training.data.samples import encode
 from nextword.training.validation import begin
 
 

@@ -1,6 +1,7 @@
 """The cache of a model of running text, against its equation."""
 
 import json
+import pickle
 import random
 from functools import cache
 
@@ -34,7 +35,7 @@ def trained(size=SIZE, arch="lstm"):
 def test_scores_are_the_equation():
     model, lines = trained(), topical(90, 2)  # Longer than the cache, and than a stretch.
     numbers, ids = model.info()["cache"], model.tokeniser.encode(lines, True)
-    hidden = model._net.hidden_states([ids], [NOTHING])
+    hidden = model.net.on_cpu.hidden_states([ids], [NOTHING])
     correlations, expected = np.corrcoef(hidden), []
     for at, alone in enumerate(np.exp(trained(0).predictor.score_stream(ids)[0])):
         earlier = np.arange(max(0, at - SIZE), at)
@@ -60,8 +61,8 @@ def test_steps_stretches_and_devices_agree(arch):
     assert logprobs[0, ids[300]] == pytest.approx(whole[300], abs=1e-4)
     assert np.exp(logprobs).sum(1) == pytest.approx(1, abs=1e-4)
 
-    moved = nextword.LanguageModel(model.saved)
-    moved._engine = DevicePredictor(model.saved.files["weights.safetensors"], model.info()["net"], torch.device("cpu"))
+    moved = pickle.loads(pickle.dumps(model))
+    moved.net.engine = DevicePredictor(model.saved.files["weights.safetensors"], model.net.config, torch.device("cpu"))
     assert np.allclose(moved.predictor.score_stream(ids)[0], whole, atol=1e-3)
     assert moved.generate("n1 sees n2\nn2", seed=1, lines=3) == model.generate("n1 sees n2\nn2", seed=1, lines=3)
 

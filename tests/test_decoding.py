@@ -12,9 +12,10 @@ import pytest
 from conftest import NOUNS, good_translator, language_model, number_pairs, sentences, translator
 
 import nextword
-from nextword import NextwordError, speed_ups
+from nextword import NextwordError
 from nextword.search.phrases import holds
 from nextword.search.protocol import NOTHING
+from nextword.training.finishing import speed_ups
 
 KINDS = ["word", "char", "subword"]
 

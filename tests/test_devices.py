@@ -1,5 +1,6 @@
 """The GPU's code. Its logic runs on the CPU too; the tests marked `gpu` need CUDA."""
 
+import pickle
 from dataclasses import replace
 
 import numpy as np
@@ -11,22 +12,22 @@ import nextword
 from nextword.nets import FAMILIES, NetConfig, build_net
 from nextword.options import TRANSLATOR_ARCHS, TrainOptions
 from nextword.runtime.on_device import DevicePredictor
-from nextword.team import ALONE
-from nextword.text.corpus import Corpus
 from nextword.text.words import Words
-from nextword.training.batches import LineBatches
+from nextword.training.data.batches import LineBatches
+from nextword.training.data.corpus import Corpus
+from nextword.training.data.samples import encode
 from nextword.training.objective import Objective
 from nextword.training.recipe import Plan, Task, make_plan
-from nextword.training.samples import encode
+from nextword.training.team import ALONE
 
 gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="There is no CUDA device.")
 DEVICES = ["cpu", pytest.param("cuda", marks=gpu)]
 
 
 def on_device(model, device):
-    moved = type(model)(model.saved)
+    moved = pickle.loads(pickle.dumps(model))
     weights = model.saved.files["weights.safetensors"]
-    moved._engine = DevicePredictor(weights, model.settings["net"], torch.device(device))
+    moved.net.engine = DevicePredictor(weights, model.net.config, torch.device(device))
     return moved
 
 

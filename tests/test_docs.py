@@ -92,7 +92,5 @@ def test_a_new_family_needs_only_its_equation(monkeypatch):
     pairs = number_pairs(50, seed=9)
     assert model.evaluate(pairs).exact_match > 70
     exported = [each.logprob for each in model.score(*zip(*pairs))]
-    model.predictor = DevicePredictor(
-        model.saved.files["weights.safetensors"], model.info()["net"], torch.device("cpu")
-    )
+    model.predictor = DevicePredictor(model.saved.files["weights.safetensors"], model.net.config, torch.device("cpu"))
     assert [each.logprob for each in model.score(*zip(*pairs))] == pytest.approx(exported, abs=1e-4)

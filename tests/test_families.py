@@ -11,7 +11,7 @@ import torch
 from conftest import language_model, number_pairs, sentences, translator
 
 import nextword
-from nextword.nets import FAMILIES, NetConfig, build_net
+from nextword.nets import FAMILIES, build_net
 from nextword.nets.mingru import linear_scan
 from nextword.options import TRANSLATOR_ARCHS
 from nextword.search.protocol import NOTHING, Predictor
@@ -52,7 +52,7 @@ def random_batch(model, lengths, seed=0):
 
 
 def in_pytorch(model):
-    net = build_net(NetConfig(**model.settings["net"]))
+    net = build_net(model.net.config)
     net.load_state_dict(safetensors.torch.load(bytes(model.saved.files["weights.safetensors"])))
     return net.eval()
 
@@ -113,7 +113,7 @@ def test_saving_and_pickling_change_nothing(model, tmp_path):
 
 @pytest.mark.parametrize("lengths", [[1], [17], [1, 1, 1], [17, 17, 17]])
 def test_onnx_equals_pytorch(model, lengths):
-    if "net" not in model.settings:
+    if "net" not in model.info():
         return
     net, (ids, sources) = in_pytorch(model), random_batch(model, lengths)
     targets = torch.tensor(ids).view(len(lengths), -1)
@@ -171,7 +171,7 @@ def test_the_textbook_nets_are_their_equations(arch, activation):
     w, e = model.weights(), model.embeddings()
     f = np.tanh if activation == "tanh" else lambda x: 1 / (1 + np.exp(-x))
     line = "the cat sees a dog"
-    read, h, total = [0, 0, 0], np.zeros(model.settings["net"]["hidden"]), 0
+    read, h, total = [0, 0, 0], np.zeros(model.net.config.hidden), 0
     for token, state in zip(model.tokeniser.encode([line]), model.hidden_states(line), strict=True):
         if arch == "window":
             h = f(w["hidden.weight"] @ np.concatenate(e[read[-3:]]) + w["hidden.bias"])

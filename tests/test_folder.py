@@ -12,7 +12,8 @@ import pytest
 from conftest import language_model, number_pairs, sentences
 
 import nextword
-from nextword import NextwordError, folder
+from nextword import NextwordError
+from nextword.storage import folder
 
 # Tiny models of synthetic text, saved by the first release. They and their results are never made anew.
 FIXTURES = Path(__file__).parent / "format1"

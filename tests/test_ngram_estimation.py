@@ -10,11 +10,12 @@ from conftest import DATA, needs_data, random_lines
 from plain_ngrams import kneser_ney
 
 import nextword
-from nextword import NextwordError, train_counts
+from nextword import NextwordError
 from nextword.ngram.lexicon import Lexicon, choose_words, read_words
 from nextword.ngram.trie import Trie
 from nextword.search.protocol import NOTHING
 from nextword.text.words import Words
+from nextword.training import counts
 
 
 def train(lines, **options):
@@ -153,7 +154,7 @@ def test_kernels_stay_in_bounds_on_a_damaged_model():
 
 
 def test_a_corpus_too_large_for_memory_is_refused(monkeypatch):
-    monkeypatch.setattr(train_counts, "free_memory", lambda: 1_000_000)
+    monkeypatch.setattr(counts, "free_memory", lambda: 1_000_000)
     with pytest.raises(NextwordError, match=r"--order.*--prune"):
         train(random_lines(random.Random(0), 60_000))
 

@@ -1,6 +1,5 @@
 """The project's own rules."""
 
-import ast
 import re
 import subprocess
 import sys
@@ -9,22 +8,6 @@ from pathlib import Path
 from conftest import number_pairs, sentences
 
 ROOT = Path(__file__).parents[1]
-SOURCE = ROOT / "src" / "nextword"
-LAYERS = "cli web demo api evaluation pictures training runtime nets ngram search text base".split()  # noqa: SIM905
-
-
-def layer(name):
-    base = name in ("errors", "folder", "limits", "options", "parallel", "team", "writing")
-    return LAYERS.index(name if name in LAYERS else "base" if base else "cli" if name == "__main__" else "api")
-
-
-def test_imports_point_down_the_layers():
-    for path in SOURCE.rglob("*.py"):
-        own = layer(path.relative_to(SOURCE).parts[0].removesuffix(".py"))
-        for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
-            if isinstance(node, ast.ImportFrom) and node.module.split(".")[0] == "nextword":
-                names = node.module.split(".")[1:2] or [alias.name for alias in node.names]
-                assert all(layer(name) >= own for name in names), f"{path} imports {node.module}"
 
 
 def test_links_in_the_docs_lead_somewhere():

@@ -9,11 +9,11 @@ from conftest import sentences
 
 import nextword
 from nextword import Aligned, NextwordError, Table, TextFile, limits
-from nextword.text import lines as lines_module
+from nextword.formats import lines as lines_module
+from nextword.formats.lines import read_lines
 from nextword.text.choice import TOKENISERS, Profile
-from nextword.text.corpus import Corpus
-from nextword.text.lines import read_lines
 from nextword.text.tokens import END, UNKNOWN, split_ids
+from nextword.training.data.corpus import Corpus
 
 CLEAN = "the café\nthe end\n"
 

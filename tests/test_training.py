@@ -17,15 +17,15 @@ import nextword
 from nextword import NextwordError
 from nextword.nets.base import drop
 from nextword.options import TrainOptions
-from nextword.text.corpus import Corpus
-from nextword.text.splitting import held_rows
 from nextword.text.words import Words
 from nextword.training import loop, objective
-from nextword.training.batches import LineBatches, StreamBatches
+from nextword.training.data.batches import LineBatches, StreamBatches
+from nextword.training.data.corpus import Corpus
+from nextword.training.data.samples import encode, hold_out
+from nextword.training.data.splitting import held_rows
 from nextword.training.loss import ColumnSampler, cross_entropy
 from nextword.training.optimiser import orthogonalise
 from nextword.training.recipe import Task, make_plan
-from nextword.training.samples import encode, hold_out
 
 
 def test_the_loss_by_hand():
@@ -80,8 +80,8 @@ def samples_of(lines, stream=False):
 @pytest.mark.parametrize("as_if_large", [False, True])
 def test_an_epoch_shows_each_token_once_after_its_predecessor(seed, as_if_large, monkeypatch):
     if as_if_large:
-        monkeypatch.setattr("nextword.training.samples._SHARD", 200)
-        monkeypatch.setattr("nextword.training.on_disk._BLOCK", 100)
+        monkeypatch.setattr("nextword.training.data.samples._SHARD", 200)
+        monkeypatch.setattr("nextword.training.data.on_disk._BLOCK", 100)
     rng, stream = random.Random(seed), seed % 2 == 1
     train, _ = hold_out(
         samples_of(random_lines(rng, rng.choice([1, 30, 900]), longest=rng.choice([3, 90])), stream), seed
@@ -121,9 +121,9 @@ def test_validation_is_the_true_cross_entropy_though_training_samples(stream):
 
 
 def test_a_large_corpus_trains_from_disk_in_shards(monkeypatch):
-    monkeypatch.setattr("nextword.training.samples._SHARD", 500)
-    monkeypatch.setattr("nextword.training.on_disk._BLOCK", 300)
-    monkeypatch.setattr("nextword.text.corpus._BLOCK_BYTES", 5_000)
+    monkeypatch.setattr("nextword.training.data.samples._SHARD", 500)
+    monkeypatch.setattr("nextword.training.data.on_disk._BLOCK", 300)
+    monkeypatch.setattr("nextword.training.data.corpus._BLOCK_BYTES", 5_000)
     model = nextword.train_translator(sorted(number_pairs(3_000)), tokens="word", embedding=64, steps=400, threads=1)
     assert model.evaluate(number_pairs(100, seed=9)).exact_match > 70
 

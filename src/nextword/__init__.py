@@ -7,33 +7,33 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from nextword.comparison import compare as compare
     from nextword.errors import NextwordError as NextwordError
-    from nextword.language_model import LanguageModel as LanguageModel
-    from nextword.loading import load as load
-    from nextword.mixed_model import mix as mix
-    from nextword.ngram_model import NgramModel as NgramModel
-    from nextword.text.lines import TextFile as TextFile
-    from nextword.text.pairs import Aligned as Aligned
-    from nextword.text.pairs import Table as Table
-    from nextword.train import train_language_model as train_language_model
-    from nextword.train import train_translator as train_translator
-    from nextword.translator import Translator as Translator
+    from nextword.formats.lines import TextFile as TextFile
+    from nextword.formats.pairs import Aligned as Aligned
+    from nextword.formats.pairs import Table as Table
+    from nextword.models.language_model import LanguageModel as LanguageModel
+    from nextword.models.loading import load as load
+    from nextword.models.mixed import mix as mix
+    from nextword.models.ngram import NgramModel as NgramModel
+    from nextword.models.translator import Translator as Translator
+    from nextword.tasks.comparison.compare import compare as compare
+    from nextword.training.train import train_language_model as train_language_model
+    from nextword.training.train import train_translator as train_translator
 
 __version__ = "0.2.0"
 _HOMES = {
-    "Aligned": "text.pairs",
-    "LanguageModel": "language_model",
+    "Aligned": "formats.pairs",
+    "LanguageModel": "models.language_model",
     "NextwordError": "errors",
-    "NgramModel": "ngram_model",
-    "Table": "text.pairs",
-    "TextFile": "text.lines",
-    "Translator": "translator",
-    "compare": "comparison",
-    "load": "loading",
-    "mix": "mixed_model",
-    "train_language_model": "train",
-    "train_translator": "train",
+    "NgramModel": "models.ngram",
+    "Table": "formats.pairs",
+    "TextFile": "formats.lines",
+    "Translator": "models.translator",
+    "compare": "tasks.comparison.compare",
+    "load": "models.loading",
+    "mix": "models.mixed",
+    "train_language_model": "training.train",
+    "train_translator": "training.train",
 }
 __all__ = list(_HOMES)
 

@@ -127,8 +127,8 @@ def _names_arpa(path: Path) -> bool:
 @contextmanager
 def _saving(path: Path, overwrite: bool, as_arpa: bool = False) -> Iterator[Callable[[Any], None]]:
     """Checks the destination before any work is done, and gives the function that writes a model there."""
-    from nextword.folder import claim
-    from nextword.writing import check_replaceable
+    from nextword.storage.folder import claim
+    from nextword.storage.writing import check_replaceable
 
     def write_arpa(model: Any) -> None:
         if not hasattr(model, "export_arpa"):

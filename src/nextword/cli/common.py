@@ -14,9 +14,9 @@ from typing import Annotated, Any
 import typer
 
 from nextword.errors import NextwordError
+from nextword.formats.lines import TextFile
+from nextword.formats.pairs import Aligned, Table
 from nextword.options import Hardware, Options, flag, option, value_type
-from nextword.text.lines import TextFile
-from nextword.text.pairs import Aligned, Table
 
 Command = Callable[..., None]
 _ENCODING = "The input files' encoding."
@@ -76,7 +76,7 @@ def with_options(*groups: type[Options], without: Iterable[str] = ()) -> Callabl
 
 def open_model(path: Path, options: dict[str, Any], task: str | None = None) -> Any:
     """Loads a model with the hardware options, which it takes out of `options`."""
-    from nextword.loading import load
+    from nextword.models.loading import load
 
     model = load(path, **asdict(Hardware.take(options)))
     if task and model.settings["task"] != task:

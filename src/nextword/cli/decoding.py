@@ -10,9 +10,9 @@ import typer
 
 from nextword.cli import common as c
 from nextword.cli import files
+from nextword.formats.glossary import read_glossary
+from nextword.formats.lines import TextFile, split_lines
 from nextword.options import LM_WEIGHT, DecodeOptions, Hardware
-from nextword.text.lines import TextFile, split_lines
-from nextword.text.pairs import Table, read_pairs
 
 Prompt = Annotated[str, typer.Argument(help="The text so far.", show_default=False)]
 Ensemble = Annotated[list[Path] | None, typer.Option(metavar="MODEL", help="Average with this model. Can be repeated.")]
@@ -41,10 +41,6 @@ def open_models(
     for name in options.keys() & {"require", "ban"}:
         options[name] = list(map(c.argument_text, options[name]))
     return model
-
-
-def read_glossary(path: Path | None, encoding: str) -> dict[str, str] | None:
-    return dict(read_pairs(Table(path, header=False, encoding=encoding, has_options=False))) if path else None
 
 
 @c.with_options(Hardware)
@@ -120,7 +116,7 @@ def translate(
 
 def _translations(model: Path, encoding: str, confidence: bool, json: bool, **options: Any) -> files.Render:
     loaded = open_models(model, "translator", options, *map(options.pop, ("ensemble", "lm", "lm_weight")))
-    options["glossary"] = read_glossary(options["glossary"], encoding)
+    options["glossary"] = options["glossary"] and read_glossary(options["glossary"], encoding)
     loaded.translate([], **options)  # A bad option is refused before any input is awaited.
 
     def line_of(best: Any) -> str:

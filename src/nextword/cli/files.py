@@ -17,10 +17,10 @@ import typer
 from nextword import limits
 from nextword.cli.common import emit_bytes
 from nextword.errors import NextwordError, log, needs_extra, plural
-from nextword.folder import MANIFEST
+from nextword.formats.lines import files_in
 from nextword.options import Options, option
-from nextword.text.lines import files_in
-from nextword.writing import check_replaceable
+from nextword.storage.folder import MANIFEST
+from nextword.storage.writing import check_replaceable
 
 Render = Callable[[Path], Iterable[bytes]]  # A file's output, as it comes.
 
@@ -163,7 +163,7 @@ def _mapping(job: Job, workers: int | None, scheduler: str | None) -> Iterator[C
         yield lambda task, items: (task(render, item) for item in items)
         return
     with needs_extra("cluster"):
-        from nextword.cli.cluster import map_on_cluster, open_cluster
+        from nextword.tasks.cluster import map_on_cluster, open_cluster
 
     with open_cluster(workers, scheduler) as client:
         arguments = {"threads": 1} | {name: _whole(value) for name, value in job.arguments.items()}

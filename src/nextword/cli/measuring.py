@@ -9,11 +9,12 @@ import typer
 
 from nextword.cli import common as c
 from nextword.cli import files
-from nextword.cli.decoding import Ensemble, Glossary, Lm, LmWeight, open_models, read_glossary
+from nextword.cli.decoding import Ensemble, Glossary, Lm, LmWeight, open_models
 from nextword.errors import NextwordError, log
+from nextword.formats.glossary import read_glossary
+from nextword.formats.lines import TextFile, batched
+from nextword.formats.pairs import Table
 from nextword.options import LM_WEIGHT, DecodeOptions, Hardware, flag
-from nextword.text.lines import TextFile, batched
-from nextword.text.pairs import Table
 
 
 @c.with_options(files.Sharing, Hardware)
@@ -51,7 +52,7 @@ def _scores(
     max_perplexity: float | None,
     **options: Any,
 ) -> files.Render:
-    from nextword.filtering import score_records
+    from nextword.tasks.filtering import score_records
 
     loaded = c.open_model(model, options)
 
@@ -117,14 +118,14 @@ def evaluate(
         if options or glossary:
             raise NextwordError(f"{flag(next(iter(options), 'glossary'))} is for a translator.")
         if items:
-            from nextword.filtering import worst_lines
+            from nextword.tasks.filtering import worst_lines
 
             figures, listed = worst_lines(loaded, data)
         else:
             figures = loaded.evaluate(data).to_json()
     else:
         texts = reader.files(source, *target) if source and target else [data]
-        quality = loaded.evaluate(*texts, glossary=read_glossary(glossary, reader.encoding), **options)
+        quality = loaded.evaluate(*texts, glossary=glossary and read_glossary(glossary, reader.encoding), **options)
         figures, listed = quality.to_json(), [item._asdict() for item in quality.items]
     c.show(figures | {"items": listed} if items and json else figures, json)
     if items and not json:
@@ -146,7 +147,7 @@ def info(
     json: c.Json = False,
 ) -> None:
     """Describe a model."""
-    from nextword.loading import load
+    from nextword.models.loading import load
 
     if picture and not plot:
         raise NextwordError(f"info takes one model. To draw its learning curves in {picture}, give --plot.")

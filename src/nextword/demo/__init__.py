@@ -7,9 +7,9 @@ from typing import Any
 
 from nextword.demo import grammar
 from nextword.errors import log
-from nextword.text.lines import join_lines
-from nextword.train import train_language_model, train_translator
-from nextword.writing import write_files
+from nextword.formats.lines import join_lines
+from nextword.storage.writing import write_files
+from nextword.training.train import train_language_model, train_translator
 
 _OWN_FILES = """
 On your own files:

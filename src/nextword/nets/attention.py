@@ -4,8 +4,8 @@ import torch
 from torch import Tensor, nn
 
 from nextword.nets.base import Dropout
-from nextword.nets.config import NetConfig
 from nextword.search.protocol import NEVER
+from nextword.storage.net_config import NetConfig
 
 
 def attend(queries: Tensor, keys: Tensor, values: Tensor, bias: Tensor, heads: int, width: int) -> Tensor:

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from nextword.nets.config import NetConfig
+from nextword.storage.net_config import NetConfig
 
 Tensors: TypeAlias = tuple[Tensor, ...]
 

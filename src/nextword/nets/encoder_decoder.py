@@ -11,8 +11,8 @@ from torch import Tensor, nn
 
 from nextword.nets.attention import FeedForward, SourceAttention, attend, padding_bias, present
 from nextword.nets.base import Dropout, Net, Tensors, primitive
-from nextword.nets.config import NetConfig
 from nextword.nets.recurrence import SKIP_GAIN, Recurrence, Stack
+from nextword.storage.net_config import NetConfig
 
 
 @primitive

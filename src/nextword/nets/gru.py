@@ -4,6 +4,7 @@ import torch
 from torch import Tensor
 
 from nextword.nets.base import Tensors
+from nextword.nets.family import FamilyDefaults
 from nextword.nets.recurrence import FusedRecurrence
 
 
@@ -25,3 +26,4 @@ class GRU(FusedRecurrence):
 
 
 FAMILY = GRU
+DEFAULTS = FamilyDefaults(learning_rate=0.004, translator_learning_rate=0.003)

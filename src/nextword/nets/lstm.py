@@ -4,6 +4,7 @@ import torch
 from torch import Tensor
 
 from nextword.nets.base import Tensors
+from nextword.nets.family import FamilyDefaults
 from nextword.nets.recurrence import FusedRecurrence
 
 
@@ -23,3 +24,4 @@ class LSTM(FusedRecurrence):
 
 
 FAMILY = LSTM
+DEFAULTS = FamilyDefaults(weight_decay_grows=True)

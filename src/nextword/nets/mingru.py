@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from nextword.nets.base import Tensors, primitive
+from nextword.nets.family import FamilyDefaults
 from nextword.nets.recurrence import Recurrence
 
 
@@ -61,3 +62,5 @@ class _Scan(torch.autograd.Function):
 
 
 FAMILY = MinGRU
+# Without gates that see the state, a wide net soon learns the text by heart.
+DEFAULTS = FamilyDefaults(learning_rate=0.003, layers=2, tokens_per_weight=8, width_ceiling=0.3, dropout_scale=1.3)

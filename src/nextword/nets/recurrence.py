@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from nextword.nets.base import Dropout, Net, Tensors, drop, primitive
-from nextword.nets.config import NetConfig
+from nextword.storage.net_config import NetConfig
 
 SKIP_GAIN = 3.0  # A cell's outputs are small beside the embeddings that they are added to.
 

@@ -4,6 +4,7 @@ import torch
 from torch import Tensor
 
 from nextword.nets.base import Tensors
+from nextword.nets.family import FamilyDefaults
 from nextword.nets.recurrence import FusedRecurrence, activate
 
 
@@ -25,3 +26,5 @@ class Elman(FusedRecurrence):
 
 
 FAMILY = Elman
+OPTIONS = ["activation"]
+DEFAULTS = FamilyDefaults(learning_rate=0.0022, translator_learning_rate=0.002, width_ceiling=0.35)

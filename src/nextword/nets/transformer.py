@@ -5,8 +5,9 @@ from torch import Tensor, nn
 
 from nextword.nets.attention import Attention, Block, FeedForward, SourceAttention, padding_bias, present
 from nextword.nets.base import Net, Tensors
-from nextword.nets.config import NetConfig
+from nextword.nets.family import FamilyDefaults
 from nextword.search.protocol import NEVER
+from nextword.storage.net_config import NetConfig
 
 
 class SelfAttention(Block):
@@ -97,3 +98,18 @@ class Transformer(Net):
 
 
 FAMILY = Transformer
+OPTIONS = ["heads"]
+TRANSLATOR_OPTIONS = ["heads"]
+DEFAULTS = FamilyDefaults(
+    learning_rate=0.005,
+    translator_learning_rate=0.0043,
+    muon_ratio=0.67,
+    layers=2,
+    hidden_ratio=3,
+    tokens_per_weight=5,
+    dropout_scale=0.8,
+    self_attention=True,
+    context=64,
+    character_context=64,
+    translator_context=512,
+)

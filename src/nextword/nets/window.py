@@ -5,8 +5,9 @@ from torch import Tensor, nn
 
 from nextword.nets.attention import FeedForward
 from nextword.nets.base import Net, Tensors
-from nextword.nets.config import NetConfig
+from nextword.nets.family import FamilyDefaults
 from nextword.nets.recurrence import activate
+from nextword.storage.net_config import NetConfig
 
 
 class WindowNet(Net):
@@ -42,3 +43,14 @@ class WindowNet(Net):
 
 
 FAMILY = WindowNet
+OPTIONS = ["order", "activation"]
+# A wide window soon learns the text by heart.
+DEFAULTS = FamilyDefaults(
+    learning_rate=0.003,
+    hidden_ratio=2,
+    tokens_per_weight=8,
+    width_ceiling=0.21,
+    cache_tokens=0,
+    context=4,
+    character_context=10,
+)

@@ -13,15 +13,15 @@ import numpy as np
 
 from nextword import limits
 from nextword.errors import NextwordError, log, plural
+from nextword.formats.lines import TextFile, count_lines
 from nextword.ngram import arpa_names
 from nextword.ngram.building import Builder, Entries
 from nextword.ngram.lexicon import Lexicon, find_slot, is_space, padded, word_end
 from nextword.ngram.machine import address_of, bytes_at, inline, kernel, load8, trailing_zeros
 from nextword.ngram.trie import Trie
-from nextword.parallel import stream_threads
-from nextword.text.lines import TextFile, count_lines
 from nextword.text.tokens import END, RESERVED, UNKNOWN, Tokeniser
 from nextword.text.words import Words
+from nextword.threads import stream_threads
 
 _HEADING = re.compile(rb"\\(?:data\\|end\\|(\d+)-grams:)[ \t\r]*\n")
 _COUNT = re.compile(rb"\s*ngram\s+(\d+)\s*=\s*(\d+)\s*")

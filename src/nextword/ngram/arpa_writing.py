@@ -10,8 +10,8 @@ from nextword.ngram import arpa_names
 from nextword.ngram.lookup import spell
 from nextword.ngram.machine import address_of, bytes_at, inline, kernel, load8, store8
 from nextword.ngram.trie import BACKOFF, LOGPROB, Trie, floats
-from nextword.parallel import stream_threads
 from nextword.text.tokens import END, Tokeniser
+from nextword.threads import stream_threads
 
 _BLOCK = 1 << 14
 _ZERO = -99.0  # ARPA's stand-in for the logarithm of zero.

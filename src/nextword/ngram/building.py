@@ -7,8 +7,8 @@ import numpy as np
 from nextword.ngram.lookup import last_logprobs, rows_of
 from nextword.ngram.machine import address_of, kernel, prefetch
 from nextword.ngram.trie import BACKOFF, CHILD, LOGPROB, WORD, Trie, floats, index_level, keep_rows, new_level
-from nextword.parallel import even_ranges, map_threads
 from nextword.text.tokens import END, Floats, Ids
+from nextword.threads import even_ranges, map_threads
 
 
 class Entries(NamedTuple):

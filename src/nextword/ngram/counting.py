@@ -13,8 +13,8 @@ from typing import Any
 import numpy as np
 
 from nextword.ngram.machine import address_of, kernel, prefetch
-from nextword.parallel import map_threads
 from nextword.text.tokens import END, Ids
+from nextword.threads import map_threads
 
 _AHEAD = 32
 

@@ -9,7 +9,8 @@ import numpy as np
 from nextword import limits
 from nextword.errors import NextwordError
 from nextword.ngram.machine import GOLDEN, address_of, bucket, bytes_at, inline, kernel, load8, trailing_zeros
-from nextword.text.tokens import END, RESERVED, UNKNOWN, UNKNOWN_WORD, Ids, commonest, nfc
+from nextword.text.spaces import nfc
+from nextword.text.tokens import END, RESERVED, UNKNOWN, UNKNOWN_WORD, Ids, commonest
 from nextword.text.words import Words
 
 _ONES, _HIGH_BITS = 0x0101010101010101, -0x7F7F7F7F7F7F7F80

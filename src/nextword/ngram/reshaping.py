@@ -8,8 +8,8 @@ import numpy as np
 from nextword.ngram.building import Builder, Entries
 from nextword.ngram.lookup import LN10, last_logprobs, rows_of, spell
 from nextword.ngram.trie import BACKOFF, LOGPROB, Trie, floats, keep_rows, parents
-from nextword.parallel import map_threads
 from nextword.text.tokens import END, UNKNOWN, Floats, Ids
+from nextword.threads import map_threads
 
 _BLOCK = 1 << 16
 Result = TypeVar("Result")

@@ -15,8 +15,8 @@ import numpy as np
 from nextword.ngram.counting import Counts
 from nextword.ngram.machine import address_of, kernel, prefetch
 from nextword.ngram.trie import BACKOFF, CHILD, LOGPROB, WORD, floats, keep_rows, new_level
-from nextword.parallel import map_threads
 from nextword.text.tokens import Floats, Ids
+from nextword.threads import map_threads
 
 FALLBACK = (0.5, 1.0, 1.5)
 

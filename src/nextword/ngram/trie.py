@@ -15,7 +15,7 @@ import numpy as np
 
 from nextword.errors import NextwordError
 from nextword.ngram.machine import GOLDEN, address_of, bucket, inline, kernel, prefetch, uints_at
-from nextword.parallel import map_threads
+from nextword.threads import map_threads
 
 WORD, LOGPROB, BACKOFF, CHILD = range(4)
 ROWS, COUNT, WIDTH, INDEX, SLOTS, BITS = range(6)  # The columns of `Trie.layout`, which kernels read.

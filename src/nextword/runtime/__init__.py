@@ -1,1 +1,1 @@
-"""Exports a net to ONNX graphs, and runs those through the three operations."""
+"""Runs a saved net through the three operations. Importing it does not import PyTorch."""

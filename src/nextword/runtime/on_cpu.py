@@ -1,7 +1,7 @@
 """A net's exported graphs, on ONNX Runtime."""
 
 import itertools
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from functools import cached_property, lru_cache
 from typing import Any
 
@@ -11,6 +11,7 @@ from nextword import limits
 from nextword.runtime.predictor import NetPredictor, NetState
 from nextword.runtime.sessions import Sessions
 from nextword.search.protocol import NEVER, Step, source_width
+from nextword.storage.net_config import NetConfig
 from nextword.text.tokens import END, Floats, Ids, pad
 
 _LARGE_OUTPUT = 1 << 20  # Weights in an output layer that repays a second thread for one row.
@@ -27,11 +28,11 @@ class OnnxPredictor(NetPredictor):
 
     batch_tokens, stretch, logits = 1024, 256, 1 << 21
 
-    def __init__(self, sessions: Sessions, config: Mapping[str, Any], threads: int, fast: bool = False) -> None:
+    def __init__(self, sessions: Sessions, config: NetConfig, threads: int, fast: bool = False) -> None:
         super().__init__(config, threads)
         self.sessions = sessions
         self.encode_graph, self.step_graph = ("encode-fast", "step-fast") if fast else ("encode", "step")
-        large = self.size * config["embedding"] > _LARGE_OUTPUT and not self.translates
+        large = self.size * config.embedding > _LARGE_OUTPUT and not self.translates
         self._state_inputs: list[Any] | None = None
         self._step_threads = threads if large else 1
 

@@ -1,7 +1,7 @@
 """A net in PyTorch, on a GPU. Its state stays there, and a step sends the host only what it was asked for."""
 
 import threading
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -28,9 +28,9 @@ def _in_float32() -> Iterator[None]:
 class DevicePredictor(NetPredictor):
     batch_tokens, stretch, logits = 16_384, 512, 1 << 26
 
-    def __init__(self, weights: bytes, config: Mapping[str, Any], device: torch.device) -> None:
+    def __init__(self, weights: bytes, config: NetConfig, device: torch.device) -> None:
         super().__init__(config, threads=1)
-        self.net, self.device = build_net(NetConfig(**config)), device
+        self.net, self.device = build_net(config), device
         self.net.load_state_dict(safetensors.torch.load(weights))
         self.net.to(device).eval()
 

@@ -1,14 +1,15 @@
 """A net behind the three operations. `on_cpu.py` and `on_device.py` supply the engine, whose arrays stay its own."""
 
 from abc import abstractmethod
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
-from nextword.parallel import map_threads, stream_threads
 from nextword.search.protocol import Predictor
+from nextword.storage.net_config import NetConfig
 from nextword.text.tokens import END, Floats, Ids, pad, split_ids
+from nextword.threads import map_threads, stream_threads
 
 _FEW_TOKENS = 128  # So few do not repay a second thread.
 
@@ -24,8 +25,8 @@ class NetPredictor(Predictor):
     stretch: ClassVar[int]  # A longer text goes through the net in stretches, with the state carried over.
     logits: ClassVar[int]  # Computed at once.
 
-    def __init__(self, config: Mapping[str, Any], threads: int) -> None:
-        self.size, self.translates, self.threads = config["vocabulary"], bool(config["source_vocabulary"]), threads
+    def __init__(self, config: NetConfig, threads: int) -> None:
+        self.size, self.translates, self.threads = config.vocabulary, bool(config.source_vocabulary), threads
 
     @abstractmethod
     def _begin(self, sources: Sequence[Ids], stepping: bool = False) -> NetState:

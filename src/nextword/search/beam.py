@@ -7,11 +7,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nextword.parallel import stop_if_abandoned
 from nextword.search.phrases import Phrases
 from nextword.search.protocol import Predictor, best_columns
 from nextword.search.rules import Rules
 from nextword.text.tokens import END, Floats, Ids
+from nextword.threads import stop_if_abandoned
 
 
 class Hypothesis(NamedTuple):

@@ -6,7 +6,8 @@ from functools import cached_property
 
 import numpy as np
 
-from nextword.text.tokens import END, UNKNOWN, Ids, Tokeniser, nfc
+from nextword.text.spaces import nfc
+from nextword.text.tokens import END, UNKNOWN, Ids, Tokeniser
 
 
 def _breaks(character: str) -> bool:

@@ -7,10 +7,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from nextword.parallel import stop_if_abandoned
 from nextword.search.protocol import Predictor, best_columns
 from nextword.search.rules import Rules
 from nextword.text.tokens import END, Floats, Ids
+from nextword.threads import stop_if_abandoned
 
 _BLOCK = 128
 

@@ -14,9 +14,10 @@ from typing import Any
 
 import numpy as np
 
+from nextword.formats.lines import batched
 from nextword.search.protocol import NOTHING, Predictor, best_columns
-from nextword.text.lines import batched
-from nextword.text.tokens import END, RESERVED, Floats, Ids, Tokeniser, nfc, pad
+from nextword.text.spaces import nfc
+from nextword.text.tokens import END, RESERVED, Floats, Ids, Tokeniser, pad
 
 _LONGEST_WORD = 48  # Tokens.
 _LONGEST_PIECE = 64  # Bytes: SentencePiece joins at most 16 characters.

@@ -1,1 +1,1 @@
-"""Reading files, and cutting text into word, character and subword tokens."""
+"""Words and spaces, and cutting text into word, character and subword tokens."""

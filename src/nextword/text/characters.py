@@ -23,6 +23,7 @@ class Characters(Tokeniser):
     """`data` is a JSON list of characters, from id 2 up."""
 
     kind, suffix, leading_space = "char", ".json", b""
+    normal_form = "NFD"
 
     @classmethod
     def train(cls, blocks: Iterable[Sequence[str]], size: int | None, min_count: int = 1) -> Self:

@@ -11,7 +11,8 @@ import numpy as np
 import sentencepiece
 
 from nextword.errors import NextwordError
-from nextword.text.tokens import END, RESERVED, UNKNOWN, Ids, Tokeniser, nfc
+from nextword.text.spaces import nfc
+from nextword.text.tokens import END, RESERVED, UNKNOWN, Ids, Tokeniser
 
 _MARK = "\u2581"  # SentencePiece reads this as a space, so where users write it, it goes as bytes.
 _BYTES = 256
@@ -23,7 +24,7 @@ _WORDS = re.compile(rf" ?[^ \t\n{_MARK}]{{1,64}}| (?= )")
 class Subwords(Tokeniser):
     """`data` is a SentencePiece model that neither normalises text nor adds the leading space."""
 
-    kind, suffix = "subword", ".model"
+    kind, suffix, byte_tokens = "subword", ".model", _BYTES
 
     @classmethod
     def train(cls, blocks: Iterable[Sequence[str]], size: int | None, min_count: int = 1) -> Self:

@@ -1,36 +1,30 @@
 """What every tokeniser shares. Ids are laid end to end, and each line's ids finish with `END`."""
 
 import codecs
-import unicodedata
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
 from itertools import pairwise
-from typing import Any, ClassVar, Self, TypeAlias
+from typing import Any, ClassVar, Literal, Self, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 from nextword.errors import NextwordError
 from nextword.options import TokenKind
-from nextword.text.lines import SPACE
+from nextword.text.spaces import nfc, trim
 
-END = 0  # The line boundary. As an input it is the start symbol; as an output, the end symbol.
+BOUNDARY = 0  # The line boundary. This one id has three roles, and code names the role that it means.
+START = BOUNDARY  # As an input.
+END = BOUNDARY  # As an output.
+PADDING = BOUNDARY  # After a row's last token.
 UNKNOWN = 1
 RESERVED = 2
 UNKNOWN_WORD = "<unk>"
 
 Ids: TypeAlias = NDArray[Any]  # Of any integer type.
 Floats: TypeAlias = NDArray[Any]
-
-
-def nfc(text: str) -> str:
-    return unicodedata.normalize("NFC", text)
-
-
-def split_words(line: str) -> list[str]:
-    return [word.decode() for word in line.encode().split()]
 
 
 def line_starts(ids: Ids) -> Ids:
@@ -51,9 +45,9 @@ def split_ids(ids: Ids) -> list[Ids]:
 
 
 def pad(rows: Sequence[Ids], width: int | None = None) -> NDArray[np.int64]:
-    """[B, T] ids, filled out with `END`."""
+    """[B, T] ids, filled out with `PADDING`."""
     lengths = np.array([len(row) for row in rows])
-    padded = np.zeros((len(rows), width or lengths.max()), np.int64)
+    padded = np.full((len(rows), width or lengths.max()), PADDING, np.int64)
     padded[np.arange(padded.shape[1]) < lengths[:, None]] = np.concatenate(rows)
     return padded
 
@@ -71,6 +65,9 @@ class Tokeniser(ABC):
     kind: ClassVar[TokenKind]
     suffix: ClassVar[str]
     leading_space: ClassVar[bytes] = b" "  # What stands before the first word of a line.
+    whole_words: ClassVar[bool] = False  # Whether each token is one word.
+    normal_form: ClassVar[Literal["NFC", "NFD"]] = "NFC"  # In NFD, an accent is a token of its own.
+    byte_tokens: ClassVar[int] = 0  # With these, no text is unknown, and one text has many spellings in tokens.
 
     def __init__(self, data: bytes, spaced: bool = True) -> None:
         self.data, self.spaced = data, spaced
@@ -106,6 +103,16 @@ class Tokeniser(ABC):
     def unwritable(self) -> list[int]:
         """Ids that generated text never holds."""
         return [UNKNOWN]
+
+    @cached_property
+    def word_breaks(self) -> NDArray[np.bool_]:
+        """[V]: whether a token ends the word before it. Without spaces, each whole character does."""
+        if self.spaced:
+            breaks = np.array([piece[:1].isspace() for piece in self.pieces])
+        else:
+            breaks = np.array([not 0x80 <= piece[0] < 0xC0 for piece in self.pieces])
+        breaks[UNKNOWN] = self.whole_words or not self.spaced
+        return breaks
 
     @abstractmethod
     def _spellings(self) -> Iterable[bytes]: ...
@@ -149,7 +156,3 @@ class Tokeniser(ABC):
     def unseen_in(self, lines: Iterable[str]) -> list[str]:
         """Those of several lines, each once."""
         return list(dict.fromkeys(each for line in lines for each in self.unseen(line)))
-
-
-def trim(line: str, stream: bool) -> str:
-    return line.rstrip(SPACE) if stream else line.strip(SPACE)

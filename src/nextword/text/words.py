@@ -7,9 +7,8 @@ from typing import Self
 
 import numpy as np
 
-from nextword.errors import NextwordError
-from nextword.text.lines import Text, name_of, read_lines
-from nextword.text.tokens import END, RESERVED, UNKNOWN, UNKNOWN_WORD, Ids, Tokeniser, commonest, nfc, split_words
+from nextword.text.spaces import nfc, split_words
+from nextword.text.tokens import END, RESERVED, UNKNOWN, UNKNOWN_WORD, Ids, Tokeniser, commonest
 
 _LINE_END = b"\xff"  # No UTF-8 holds this byte, so no word can be mistaken for it.
 
@@ -17,7 +16,7 @@ _LINE_END = b"\xff"  # No UTF-8 holds this byte, so no word can be mistaken for 
 class Words(Tokeniser):
     """`data` holds one word on each line, from id 2 up. A literal `<unk>` is the unknown word."""
 
-    kind, suffix = "word", ".txt"
+    kind, suffix, whole_words = "word", ".txt", True
 
     @classmethod
     def of(cls, words: Iterable[str]) -> Self:
@@ -30,14 +29,6 @@ class Words(Tokeniser):
             counts.update(nfc(" ".join(lines)).encode().split())
         del counts[UNKNOWN_WORD.encode()]
         return cls.of(commonest(Counter({word.decode(): n for word, n in counts.items()}), size, min_count))
-
-    @classmethod
-    def from_list(cls, text: Text) -> Self:
-        """The first word of each line, so that a lexicon or a list with counts serves too."""
-        words = dict.fromkeys(word for line in read_lines(text) for word in split_words(nfc(line))[:1])
-        if not (kept := [word for word in words if word not in (UNKNOWN_WORD, "<s>", "</s>")]):
-            raise NextwordError(f"There are no words in {name_of(text)}.")
-        return cls.of(kept)
 
     @property
     def symbols(self) -> list[str]:

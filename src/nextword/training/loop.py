@@ -16,14 +16,14 @@ from torch.nn.parallel import DistributedDataParallel
 from nextword.errors import NextwordError, log
 from nextword.nets import Net
 from nextword.nets.base import Tensors
-from nextword.team import ALONE, Team
-from nextword.training.batches import Batch, LineBatches, StreamBatches
+from nextword.training.data.batches import Batch, LineBatches, StreamBatches
+from nextword.training.data.samples import Samples
 from nextword.training.hardware import autocast, compute_dtype, seed_dropout
 from nextword.training.objective import Objective
 from nextword.training.optimiser import Optimiser
 from nextword.training.progress import Meter
 from nextword.training.recipe import Plan
-from nextword.training.samples import Samples
+from nextword.training.team import ALONE, Team
 from nextword.training.validation import describe_point, is_better, validate, validation_batches
 
 _WARM_UP_STEPS = 40

@@ -14,7 +14,7 @@ from nextword.nets import NetConfig, build_net
 from nextword.options import TrainOptions
 from nextword.text.choice import Profile
 from nextword.text.tokens import Tokeniser
-from nextword.training.samples import Samples
+from nextword.training.data.samples import Samples
 
 _WIDTHS = (64, 96, 128, 160, 192, 256, 320, 384, 448, 512, 640, 768, 1024)
 _DEEPER_FROM = 640  # A net that could be this wide gets twice the layers.

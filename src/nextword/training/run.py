@@ -14,22 +14,22 @@ import safetensors.torch
 import torch
 
 from nextword.errors import log, plural
-from nextword.folder import Saved
+from nextword.export.graphs import export
+from nextword.export.tracing import WEIGHTS_FILE
 from nextword.nets import Net, NetConfig, build_net
 from nextword.nets.cache import Cache
 from nextword.options import TrainOptions
 from nextword.runtime.devices import find_device
-from nextword.runtime.export import export
-from nextword.runtime.tracing import WEIGHTS_FILE
-from nextword.team import ALONE, Team
+from nextword.storage.folder import Saved
 from nextword.text.choice import Profile
-from nextword.text.corpus import Corpus
 from nextword.text.tokens import UNKNOWN, Tokeniser
-from nextword.training.cache import choose_cache
+from nextword.training.data.corpus import Corpus
+from nextword.training.data.samples import Samples, encode, hold_out, report_quality
+from nextword.training.finishing.cache import choose_cache
 from nextword.training.hardware import training_rate, tuned_process
 from nextword.training.loop import Checkpoints, Trainer
 from nextword.training.recipe import Plan, Task, describe, make_plan, useful_tokens
-from nextword.training.samples import Samples, encode, hold_out, report_quality
+from nextword.training.team import ALONE, Team
 
 SAVING_SECONDS = 1.5  # Kept back from a budget of time, to export, save and exit.
 _TRAINER_FILE = "trainer.safetensors"

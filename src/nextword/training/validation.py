@@ -8,8 +8,8 @@ import torch
 
 from nextword.nets import Net
 from nextword.nets.base import Tensors
-from nextword.training.batches import Batch, LineBatches, StreamBatches
-from nextword.training.samples import Samples
+from nextword.training.data.batches import Batch, LineBatches, StreamBatches
+from nextword.training.data.samples import Samples
 
 _TOKENS = 1024  # That go through the net at once.
 

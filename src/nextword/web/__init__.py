@@ -17,8 +17,8 @@ from starlette.types import ASGIApp
 
 from nextword import __version__
 from nextword.errors import NextwordError, log
-from nextword.loading import load
-from nextword.model import Model
+from nextword.models.base import Model
+from nextword.models.loading import load
 from nextword.options import ServeOptions
 from nextword.web import api, libretranslate, openai, playground
 from nextword.web.guard import Guard, refusal

@@ -7,8 +7,8 @@ from fastapi import FastAPI, Response
 
 from nextword import limits
 from nextword.errors import NextwordError
-from nextword.results import Output
-from nextword.translator import Translator
+from nextword.models.results import Output
+from nextword.models.translator import Translator
 from nextword.web import forms
 from nextword.web.service import LANGUAGE_MODEL, TRANSLATOR, Answer, Service, as_list, check_sources, check_work
 

@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple, TypeVar
 
 from nextword.errors import NextwordError, log
-from nextword.parallel import abandoned
+from nextword.threads import abandoned
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")

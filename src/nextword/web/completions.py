@@ -7,11 +7,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nextword.errors import NextwordError
-from nextword.language_model import LanguageModel
+from nextword.models.language_model import LanguageModel
 from nextword.options import DecodeOptions
-from nextword.parallel import stop_if_abandoned
 from nextword.search.protocol import NOTHING, best_columns
-from nextword.text.tokens import END, Ids, nfc
+from nextword.text.spaces import nfc
+from nextword.text.tokens import END, Ids
+from nextword.threads import stop_if_abandoned
 
 _NEVER = -9999.0  # The API's log-probability for what cannot happen.
 

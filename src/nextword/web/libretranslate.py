@@ -8,8 +8,8 @@ from fastapi import FastAPI, Request, Response
 from pydantic import BaseModel, Field
 
 from nextword.errors import NextwordError
-from nextword.results import Output
-from nextword.translator import Translator
+from nextword.models.results import Output
+from nextword.models.translator import Translator
 from nextword.web.guard import parameters
 from nextword.web.service import TRANSLATOR, Answer, Service, as_list
 

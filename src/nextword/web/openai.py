@@ -10,7 +10,7 @@ from fastapi import FastAPI, Response
 from pydantic import BaseModel, Field
 
 from nextword.errors import NextwordError
-from nextword.translator import Translator
+from nextword.models.translator import Translator
 from nextword.web.completions import Completion, Piece
 from nextword.web.service import Answer, Service, as_list, check_work
 

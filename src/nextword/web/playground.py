@@ -9,10 +9,10 @@ from fastapi import APIRouter, FastAPI, Response
 from fastapi.responses import FileResponse
 from fastapi.staticfiles import StaticFiles
 
+from nextword.models.results import Output
 from nextword.pictures import style_sheet
 from nextword.pictures.charts import image
 from nextword.pictures.words import bars
-from nextword.results import Output
 from nextword.web import forms
 from nextword.web.api import check_drawable
 from nextword.web.service import LANGUAGE_MODEL, TRANSLATOR, Service, check_work

@@ -10,9 +10,9 @@ from starlette.responses import JSONResponse, StreamingResponse
 
 from nextword import limits
 from nextword.errors import NextwordError
-from nextword.model import Model
-from nextword.results import Output
-from nextword.translator import BEAM, Translator
+from nextword.models.base import Model
+from nextword.models.results import Output
+from nextword.models.translator import BEAM, Translator
 from nextword.web.batching import Batcher
 
 Result = TypeVar("Result")

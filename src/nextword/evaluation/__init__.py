@@ -1,1 +1,0 @@
-"""Perplexity, BLEU, chrF, error rates and reports."""

@@ -1,0 +1,1 @@
+"""From a net in PyTorch to ONNX graphs."""

@@ -1,0 +1,97 @@
+"""A neural model in forms that other programs read: ONNX graphs, and word2vec's text format."""
+
+import json
+import os
+import re
+from pathlib import Path
+from typing import Any
+
+from nextword.errors import NextwordError
+from nextword.ngram.arpa_names import names_of
+from nextword.runtime.sessions import Sessions
+from nextword.storage.folder import MANIFEST, Saved
+from nextword.storage.writing import replacing, write_files
+from nextword.text.tokens import END, RESERVED, UNKNOWN, Floats, Tokeniser
+
+_GRAPHS = {
+    "encode": "Reads a batch of sources, and gives the first state and the memory.",
+    "step": "Reads one token into each row, and gives the next token's log-probabilities and the next state.",
+    "sequence": "Reads whole sequences, and gives the hidden vector after each token and the next state.",
+    "output": "Gives the log-probability of each target token, from the hidden vector before it.",
+    "cache": "Gives probabilities to tokens of the recent text. Multiply the net's by 1 less their sum, and add them.",
+}
+_MEANINGS = {
+    "source": "[B, S]: each source's ids, then the end id, and padded with the end id",
+    "lengths": "[B]: each source's length, with its end id",
+    "tokens": "[B, T]: the ids to read. A line begins with the start id",
+    "state": "A row for each sequence. From `encode`, or the last call's `next`. A language model's begins as zeros, "
+    "where a free axis has length 0; or 1, in a state of integers",
+    "next": "The next call's `state` of the same number",
+    "memory": "A row for each source. From `encode`, and the same in every call",
+    "best": "[1]: how many of the likeliest tokens to list",
+    "logprobs": "Natural logarithms: of every token in `step`, and of the targets in `output`",
+    "best_logprobs": "[B, best], likeliest first",
+    "best_tokens": "[B, best]: their ids",
+    "end": "[B]: the end id's log-probability",
+    "attention": "The last attention layer's weights, for each head",
+    "hidden": "The vectors that tokens are predicted from",
+    "keys": "[B, N, H]: the last call's `later_keys`; at first, N is 0",
+    "words": "[B, N]: the last call's `later_words`",
+    "weights": "[B, T, M]: after each token, a probability for each of the followers",
+    "followers": "[B, M]: ids, which may repeat",
+    "later_keys": "The next call's `keys`",
+    "later_words": "The next call's `words`",
+    "targets": "[N, 1]: the ids to score",
+}
+_TOKENS = {
+    "subword": "A SentencePiece model. Encode NFC text with one space put before it, and drop that space on decoding.",
+    "word": f"One word on each line, from id {RESERVED}. Split NFC text at ASCII spaces.",
+    "char": f"A JSON list of characters, from id {RESERVED}. Split NFD text into characters.",
+}
+
+
+def write_onnx(saved: Saved, folder: str | os.PathLike[str], overwrite: bool) -> None:
+    """The float32 graphs, their weights, the tokenisers, and `description.json`."""
+    folder, settings, sessions = Path(folder), saved.settings, Sessions(saved.files)
+    if (folder / MANIFEST).exists() or folder.is_file():
+        raise NextwordError(f"{folder} is a {'file' if folder.is_file() else 'model'}. Export to another folder.")
+
+    def described(arguments: list[Any]) -> list[dict[str, Any]]:
+        return [
+            {
+                "name": each.name,
+                "type": each.type,
+                "shape": each.shape,
+                "about": _MEANINGS[re.sub(r"\d", "", each.name)],
+            }
+            for each in arguments
+        ]
+
+    graphs = {
+        f"{name}.onnx": {
+            "about": about,
+            "inputs": described(sessions.get(name).get_inputs()),
+            "outputs": described(sessions.get(name).get_outputs()),
+        }
+        for name, about in _GRAPHS.items()
+        if f"{name}.onnx" in saved.files
+    }
+    tokenisers = {key: settings[key] for key in ("tokens", "source_tokens") if key in settings}
+    description: dict[str, Any] = {
+        **{key: settings[key] for key in ("task", "arch", "stream", "output_length", "languages") if key in settings},
+        **{key: entry | {"about": _TOKENS[entry["kind"]]} for key, entry in tokenisers.items()},
+        "ids": {"start": END, "end": END, "unknown": UNKNOWN},
+        "graphs": graphs,
+    }
+    names = [*graphs, "weights.safetensors", *(entry["file"] for entry in tokenisers.values())]
+    files = {name: saved.files[name] for name in names}
+    files["description.json"] = json.dumps(description, indent=1).encode()
+    write_files({folder / name: data for name, data in files.items()}, overwrite)
+
+
+def write_word2vec(tokeniser: Tokeniser, vectors: Floats, path: str | os.PathLike[str], overwrite: bool) -> None:
+    """Tokens are spelled as in an ARPA file, so that none holds a space."""
+    row = b"%s" + b" %.8g" * vectors.shape[1] + b"\n"
+    with replacing(path, overwrite) as partial, open(partial, "wb") as file:
+        file.write(b"%d %d\n" % vectors.shape)
+        file.writelines(row % (name, *vector.tolist()) for name, vector in zip(names_of(tokeniser), vectors))

@@ -1,0 +1,1 @@
+"""Perplexity, BLEU, chrF and error rates."""

@@ -1,0 +1,1 @@
+"""Models with strings in and out, their results, and loading them."""

@@ -1,0 +1,1 @@
+"""What users do with models: compare them, mix them, filter text, and work through many files."""

@@ -1,0 +1,1 @@
+"""Several models side by side: training, measuring, ranking and the report."""
