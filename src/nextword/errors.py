@@ -3,8 +3,39 @@
 import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 
-log = logging.getLogger("nextword")
+_silenced = ContextVar("silenced", default=False)
+
+
+class _Notices(logging.LoggerAdapter[logging.Logger]):
+    """Passes notices to a logger, unless they come from work that is `without_notices`."""
+
+    def isEnabledFor(self, level: int) -> bool:
+        return not _silenced.get() and super().isEnabledFor(level)
+
+    @property
+    def level(self) -> int:
+        return self.logger.level
+
+    def addHandler(self, handler: logging.Handler) -> None:
+        self.logger.addHandler(handler)
+
+    def removeHandler(self, handler: logging.Handler) -> None:
+        self.logger.removeHandler(handler)
+
+
+log = _Notices(logging.getLogger("nextword"))
+
+
+@contextmanager
+def without_notices() -> Iterator[None]:
+    """Silences the work inside, and that of any thread which is given its context. Other work is still heard."""
+    token = _silenced.set(True)
+    try:
+        yield
+    finally:
+        _silenced.reset(token)
 
 
 class NextwordError(ValueError):

@@ -7,8 +7,8 @@ from collections.abc import AsyncIterator, Callable, Hashable, Iterator, Sequenc
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple, TypeVar
 
-from nextword.errors import NextwordError, log
-from nextword.threads import abandoned
+from nextword.errors import NextwordError, without_notices
+from nextword.threads import abandoned, stop_if_abandoned
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -17,10 +17,6 @@ Function = Callable[[list[Any]], Sequence[Any]]
 _BATCH_ITEMS = 512
 _GATHERING_SECONDS = 0.012
 _SLICE_SECONDS = 0.01  # That a stream runs for, before others get a turn.
-_THREAD = "nextword-server"
-
-# The models' notices, such as those of unknown words, quote a user's text.
-log.addFilter(lambda record: not (record.threadName or "").startswith(_THREAD))
 
 
 class _Ticket(NamedTuple):
@@ -33,7 +29,8 @@ class Batcher:
     """A lone request starts at once. A crowd is given a moment to gather again, as one batch costs far less."""
 
     def __init__(self, workers: int) -> None:
-        self._pool, self._workers = ThreadPoolExecutor(workers, _THREAD), workers
+        self._pool = ThreadPoolExecutor(workers)
+        self._workers = workers
         self._waiting: dict[Hashable, list[_Ticket]] = {}  # Oldest first.
         self._running: list[tuple[Hashable, list[_Ticket]]] = []
         self._crowds: dict[Hashable, int] = {}  # For a moment after a batch: how many tickets the next waits for.
@@ -81,8 +78,9 @@ class Batcher:
 
     def _work(self, batch: tuple[Hashable, list[_Ticket]]) -> None:
         tickets = batch[1]
-        abandoned.set(lambda: all(each.answer.done() for each in tickets))
-        tickets[0].answer.get_loop().call_soon_threadsafe(self._finish, batch, _outcomes(tickets))
+        with without_notices():  # Notices, such as those of unknown words, quote a user's text.
+            outcomes = _outcomes(tickets)
+        tickets[0].answer.get_loop().call_soon_threadsafe(self._finish, batch, outcomes)
 
     def _finish(self, batch: tuple[Hashable, list[_Ticket]], outcomes: list[Any]) -> None:
         key, tickets = batch
@@ -93,8 +91,12 @@ class Batcher:
             asyncio.get_running_loop().call_later(_GATHERING_SECONDS, self._stop_waiting, key)
         self._start()
         for ticket, outcome in zip(tickets, outcomes):
-            if not ticket.answer.done():
-                (ticket.answer.set_exception if isinstance(outcome, Exception) else ticket.answer.set_result)(outcome)
+            if ticket.answer.done():
+                continue
+            if isinstance(outcome, Exception):
+                ticket.answer.set_exception(outcome)
+            else:
+                ticket.answer.set_result(outcome)
 
     def _stop_waiting(self, key: Hashable) -> None:
         self._crowds.pop(key, None)
@@ -103,7 +105,9 @@ class Batcher:
 
 def _outcomes(tickets: list[_Ticket]) -> list[Any]:
     """Each ticket's results, or its error. One request's mistake does not fail the others."""
+    abandoned.set(lambda: all(each.answer.done() for each in tickets))
     try:
+        stop_if_abandoned()
         results = iter(tickets[0].function([item for each in tickets for item in each.items]))
     except Exception as error:
         if tickets[1:] and isinstance(error, NextwordError):
