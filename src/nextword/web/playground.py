@@ -7,7 +7,7 @@ from typing import Any
 
 from fastapi import APIRouter, FastAPI, Response
 from fastapi.responses import FileResponse
-from fastapi.staticfiles import StaticFiles
+from starlette.exceptions import HTTPException
 
 from nextword.models.results import Output
 from nextword.pictures import style_sheet
@@ -18,6 +18,8 @@ from nextword.web.api import check_drawable
 from nextword.web.service import LANGUAGE_MODEL, TRANSLATOR, Service, check_work
 
 _STATIC = Path(__file__).parent / "static"
+# Python's own table takes in the system's, which on Windows may call a script plain text.
+_MEDIA_TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript"}
 _DRAWN_CHARACTERS = 5_000
 
 
@@ -25,16 +27,27 @@ class TextRequest(forms.ModelRequest):
     text: str = ""
 
 
+def _static_file(name: str) -> Response:
+    for path in _STATIC.iterdir():
+        if path.name == name and path.suffix in _MEDIA_TYPES:
+            return FileResponse(path, media_type=_MEDIA_TYPES[path.suffix])
+    raise HTTPException(404, "Not Found")
+
+
 def add_routes(app: FastAPI, service: Service) -> None:
     router, drawing = APIRouter(include_in_schema=False), Lock()
 
     @router.get("/")
     async def page() -> Response:
-        return FileResponse(_STATIC / "index.html")
+        return _static_file("index.html")
 
     @router.get("/static/pictures.css")
     async def pictures_style() -> Response:
         return Response(style_sheet(), media_type="text/css")
+
+    @router.api_route("/static/{name}", methods=["GET", "HEAD"])
+    async def static_file(name: str) -> Response:
+        return _static_file(name)
 
     @router.post("/playground/read")
     async def read(request: TextRequest) -> dict[str, Any]:
@@ -82,4 +95,3 @@ def add_routes(app: FastAPI, service: Service) -> None:
         return {"neighbours": await service.batcher.call(lambda: bars(model.neighbours(request.text), False))}
 
     app.include_router(router)
-    app.mount("/static", StaticFiles(directory=_STATIC))
