@@ -1,7 +1,10 @@
 """The server's own API, its guards and its queue."""
 
 import asyncio
+import contextvars
 import json
+import logging
+import mimetypes
 import signal
 import socket
 import subprocess
@@ -13,6 +16,7 @@ import pytest
 from conftest import command, good_translator, language_model, number_pairs, sentences, serving, wait_until
 
 from nextword import NextwordError
+from nextword.errors import log, without_notices
 from nextword.web.batching import Batcher
 
 
@@ -139,7 +143,7 @@ def test_the_key_and_allowed_names():
     options = {"api_key": "sésame", "allow_host": "mine.example", "allow_origin": "https://page.example"}
     with serving({"mt": good_translator()}, **options) as address, httpx.Client(base_url=address) as client:
         assert [client.get(path).status_code for path in ("/", "/health", "/api/models", "/languages")] == [
-            200, 200, 401, 403
+            200, 200, 401, 200
         ]  # fmt: skip
         assert client.get("/v1/models", headers={"authorization": "Bearer no"}).status_code == 401
         headers = {"host": "mine.example", "origin": "https://page.example"}
@@ -148,21 +152,80 @@ def test_the_key_and_allowed_names():
         assert response.headers["access-control-allow-origin"] == "https://page.example"
 
 
+@pytest.mark.parametrize("allowed", ["*", "https://page.example", "https://Page.example:443/"])
+def test_an_allowed_origin_passes_the_preflight_and_the_request(allowed):
+    with serving({"lm": language_model()}, api_key="key", allow_origin=allowed) as address:
+        url, origin = f"{address}/api/predict", {"origin": "https://page.example"}
+        asked = {"access-control-request-method": "POST", "access-control-request-headers": "authorization"}
+        preflight = httpx.options(url, headers=origin | asked)
+        answer = httpx.post(url, json={}, headers=origin | {"authorization": "Bearer key"})
+        for response in (preflight, answer):
+            assert response.status_code == 200
+            assert response.headers["access-control-allow-origin"] in ("*", "https://page.example")
+        assert httpx.post(url, json={}, headers=origin).status_code == 401
+
+
+@pytest.mark.parametrize(
+    ("origin", "message"),
+    [
+        ("*", "--api-key"),
+        ("null", "--api-key"),
+        ("page.example", "takes a site"),
+        ("https://*.example", "takes a site"),
+    ],
+)
+def test_an_origin_that_is_unsafe_or_could_never_match_is_refused_at_the_start(origin, message, cli, monkeypatch):
+    monkeypatch.delenv("NEXTWORD_API_KEY", raising=False)
+    assert message in cli("serve", "no model, so nothing is bound", "--allow-origin", origin, fails=True)
+
+
+def test_the_page_loads_whatever_the_system_calls_its_files(client, monkeypatch):
+    mimetypes.guess_type("page.js")  # Reads the system's table.
+    for suffix in (".js", ".css", ".html"):
+        monkeypatch.setitem(mimetypes.types_map, suffix, "text/plain")
+    for path, kind in [("/static/page.js", "text/javascript"), ("/static/page.css", "text/css"), ("/", "text/html")]:
+        assert client.get(path).headers["content-type"] == f"{kind}; charset=utf-8"
+    assert mimetypes.guess_type("page.js")[0] == "text/plain"
+    assert client.get("/static/..%2Fguard.py").status_code == client.get("/static/none.js").status_code == 404
+
+
+def test_notices_are_silenced_for_one_piece_of_work_alone(client, caplog):
+    with without_notices(), ThreadPoolExecutor(1) as pool:
+        log.warning("inside")
+        pool.submit(contextvars.copy_context().run, log.warning, "in its thread").result()
+        pool.submit(contextvars.Context().run, log.warning, "other work").result()
+    post(client, "translate", text="1 secret")
+    client.post("/v1/completions", json={"model": "lm", "prompt": "secret", "stream": True}).raise_for_status()
+    log.warning("after")
+    assert [each.message for each in caplog.records if each.name == "nextword"] == ["other work", "after"]
+    assert not logging.getLogger("nextword").filters
+
+
 def test_serving_other_machines_needs_a_key(cli, tmp_path, monkeypatch):
     monkeypatch.delenv("NEXTWORD_API_KEY", raising=False)
     assert "--api-key" in cli("serve", tmp_path / "no model, so nothing is bound", "--host", "0.0.0.0", fails=True)
 
 
-@pytest.mark.parametrize("options", [{}, {"stream": True}, {"beam": 2}], ids=str)
-def test_a_full_queue_answers_at_once_and_a_client_that_leaves_stops_its_generation(options, monkeypatch):
+@pytest.mark.parametrize(
+    ("path", "options"),
+    [
+        ("/api/generate", {"min_length": 8_000}),
+        ("/api/generate", {"min_length": 8_000, "stream": True}),
+        ("/api/generate", {"min_length": 8_000, "beam": 2}),
+        ("/v1/completions", {"model": "lm", "prompt": ["the"] * 100, "stream": True}),
+        ("/v1/completions", {"model": "lm", "prompt": "the cat\n" * 100, "echo": True, "logprobs": 1}),
+    ],
+    ids=["sample", "stream", "beam", "streamed completions", "echo"],
+)
+def test_a_full_queue_answers_at_once_and_a_client_that_leaves_stops_its_work(path, options, monkeypatch):
     model, steps, gate = language_model(), [], threading.Event()
     with serving({"lm": model}, queue=1) as address, httpx.Client(base_url=address) as client:
         real = model.predictor.step
         monkeypatch.setattr(model.predictor, "step", lambda *each: steps.append(gate.wait(30)) or real(*each))
-        body = json.dumps({"min_length": 8_000, **options}).encode()
-        head = b"POST /api/generate HTTP/1.1\r\nHost: localhost\r\nContent-Type: application/json\r\nContent-Length: %d"
+        body = json.dumps(options)
+        head = f"POST {path} HTTP/1.1\r\nHost: localhost\r\nContent-Type: application/json\r\n"
         with socket.create_connection(("127.0.0.1", client.base_url.port)) as leaving:
-            leaving.sendall(head % len(body) + b"\r\n\r\n" + body)
+            leaving.sendall(f"{head}Content-Length: {len(body)}\r\n\r\n{body}".encode())
             wait_until(lambda: gate._cond._waiters)
             assert [client.get(path).status_code for path in ("/api/models", "/health")] == [503, 200]
         wait_until(lambda: client.get("/api/models").status_code == 200)

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import uvicorn
-from fastapi import FastAPI, Request, Response
+from fastapi import APIRouter, FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.middleware.cors import CORSMiddleware
 from pydantic import ValidationError
@@ -20,8 +20,8 @@ from nextword.errors import NextwordError, log
 from nextword.models.base import Model
 from nextword.models.loading import load
 from nextword.options import ServeOptions
-from nextword.web import api, libretranslate, openai, playground
-from nextword.web.guard import Guard, refusal
+from nextword.web import api, libretranslate, openai, playground, tokenising
+from nextword.web.guard import Guard, allowed_origins, refusal
 from nextword.web.service import Service
 
 
@@ -30,14 +30,25 @@ def create_app(models: Mapping[str, Model], options: ServeOptions) -> ASGIApp:
     # FastAPI's pages of documentation load scripts from outside, and its telemetry could carry users' text.
     silent: Any = dict.fromkeys(("tracing", "metrics", "logs", "auto_configure"), False)
     app = FastAPI(title="nextword", version=__version__, docs_url=None, redoc_url=None, telemetry=silent)
-    for part in (libretranslate, api, openai, playground):
-        part.add_routes(app, service)
+    libretranslate.add_routes(app, service, needs_key=bool(options.api_key))
+    api.add_routes(app, service)
+    _add_completion_routes(app, service)
+    playground.add_routes(app, service)
     for kind in (NextwordError, RequestValidationError, ValidationError, HTTPException):
         app.add_exception_handler(kind, _explain)
     guarded = Guard(app, options)
-    if not options.allow_origin:
+    if not guarded.origins:
         return guarded
-    return CORSMiddleware(guarded, options.allow_origin, allow_methods=["GET", "POST"], allow_headers=["*"])
+    return CORSMiddleware(guarded, guarded.origins, allow_methods=["GET", "POST"], allow_headers=["*"])
+
+
+def _add_completion_routes(app: FastAPI, service: Service) -> None:
+    """They stand under each model's name too, as lm-evaluation-harness does not say whose tokeniser it wants."""
+    router = APIRouter()
+    openai.add_routes(router, service)
+    tokenising.add_routes(router, service)
+    app.include_router(router)
+    app.include_router(router, prefix="/models/{name_in_path}", include_in_schema=False)
 
 
 async def _explain(request: Request, error: Exception) -> Response:
@@ -53,20 +64,25 @@ async def _explain(request: Request, error: Exception) -> Response:
 def serve(paths: Sequence[str | os.PathLike[str]], **given: Any) -> None:
     """Serves models, each under its folder's name, until Ctrl-C. `given` are `ServeOptions`."""
     options = ServeOptions.of(given)
+    allowed_origins(options)  # A mistake shows before the models load.
     names = [Path(os.path.abspath(path)).name for path in paths]
     if repeated := [name for name in names if names.count(name) > 1]:
         raise NextwordError(f"Two models are called {repeated[0]}. A model's name is its folder's, so rename one.")
     models = {name: load(path, threads=options.threads, device=options.device) for name, path in zip(names, paths)}
-    app, is_v6 = create_app(models, options), ":" in options.host
+    app = create_app(models, options)
     # The access log is off, as an address can hold a user's text.
     config = uvicorn.Config(app, access_log=False, log_level="error", lifespan="off", timeout_graceful_shutdown=2)
-    family = socket.AF_INET6 if is_v6 else socket.AF_INET
-    try:
-        listener = socket.create_server((options.host, options.port), family=family, backlog=config.backlog)
-    except OSError as error:
-        raise NextwordError(f"Cannot listen there; try another --port or --host. {error.strerror}.") from None
-    with listener, suppress(KeyboardInterrupt):
-        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        host = f"[{options.host}]" if is_v6 else options.host
+    with _listen(options.host, options.port, config.backlog) as listener, suppress(KeyboardInterrupt):
+        host = f"[{options.host}]" if listener.family == socket.AF_INET6 else options.host
         log.warning(f"Serving {', '.join(names)} at http://{host}:{listener.getsockname()[1]}")
         uvicorn.Server(config).run([listener])
+
+
+def _listen(host: str, port: int, backlog: int) -> socket.socket:
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    try:
+        listener = socket.create_server((host, port), family=family, backlog=backlog)
+    except OSError as error:
+        raise NextwordError(f"Cannot listen there; try another --port or --host. {error.strerror}.") from None
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener

@@ -3,10 +3,10 @@
 import asyncio
 import ipaddress
 import json
+import re
 import secrets
 import socket
 import traceback
-from contextlib import suppress
 from typing import Any
 
 from starlette.exceptions import HTTPException
@@ -15,11 +15,14 @@ from starlette.responses import Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from nextword import limits
-from nextword.errors import log
+from nextword.errors import NextwordError, log
 from nextword.options import ServeOptions
 
-_OPEN = {"/", "/health", "/openapi.json"}  # With /static/, these hold nothing of a model's.
-_KEY_IN_BODY = {"/translate", "/languages"}  # Where LibreTranslate's clients put it.
+# With /static/, these run no model. LibreTranslate's clients ask for the last two without their key.
+_OPEN = {"/", "/health", "/openapi.json", "/languages", "/frontend/settings"}
+_KEY_IN_BODY = {"/translate", "/detect"}  # Where LibreTranslate's clients put it.
+_ANY_ORIGIN = "*"
+_ORIGIN = re.compile(r"[a-z][a-z0-9+.-]*://[^/*?#\s]+")
 _UPLOAD_SECONDS = 30
 _HEADERS = [
     (
@@ -35,7 +38,7 @@ _HEADERS = [
 def refusal(scope: Scope, status: int, message: str) -> Response:
     """An error in the form that the path's clients expect."""
     error: Any = message
-    if scope["path"].startswith("/v1/"):
+    if "/v1/" in scope["path"]:
         kind = "server_error" if status >= 500 else "invalid_request_error"
         error = {"message": message, "type": kind, "param": None, "code": None}
     headers = {401: {"www-authenticate": "Bearer"}, 503: {"retry-after": "1"}}.get(status)
@@ -52,13 +55,39 @@ async def parameters(request: Request) -> dict[str, Any]:
         raise HTTPException(400, "The body is not a JSON object.") from None
 
 
+def allowed_origins(options: ServeOptions) -> list[str]:
+    """Those of --allow-origin, spelled as browsers send them."""
+    origins = []
+    for given in options.allow_origin:
+        origin = given.lower().removesuffix("/")
+        if origin in (_ANY_ORIGIN, "null"):  # Any site can send "null", from a sandboxed frame.
+            if not options.api_key:
+                raise NextwordError(f"With --allow-origin '{given}' any site could call the server, so give --api-key.")
+        elif not _ORIGIN.fullmatch(origin):
+            raise NextwordError(f"--allow-origin takes a site, such as https://example.org, or '*', not '{given}'.")
+        default_port = ":443" if origin.startswith("https:") else ":80"
+        origins.append(origin.removesuffix(default_port))
+    return origins
+
+
+def _host_name(host: str) -> str:
+    """Without its port, or the brackets of an IPv6 address."""
+    if host.startswith("["):
+        return host[1:].partition("]")[0]
+    return host.partition(":")[0] if host.count(":") == 1 else host
+
+
 class Guard:
     """It also ends the work for a client that has left."""
 
     def __init__(self, app: ASGIApp, options: ServeOptions) -> None:
-        self.app, self.options, self.admitted = app, options, 0
+        self.app, self.options = app, options
+        self.admitted = 0
+        self.origins = allowed_origins(options)
+        if any("*" in name or "/" in name for name in options.allow_host):
+            raise NextwordError("--allow-host takes one whole name, such as example.org. Repeat it for more.")
         own = () if options.is_local else (socket.gethostname(),)
-        self.hosts = {name.lower() for name in ("localhost", options.host, *own, *options.allow_host)}
+        self.hosts = {_host_name(name.lower()) for name in ("localhost", options.host, *own, *options.allow_host)}
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
@@ -90,26 +119,30 @@ class Guard:
 
     def _check_sender(self, request: Request) -> None:
         """A foreign Host is a site that has pointed its name at this machine. A foreign Origin is a site's script."""
-        host, origin = request.headers.get("host", "").lower(), request.headers.get("origin")
-        name = (host if host.endswith("]") or ":" not in host else host.rpartition(":")[0]).strip("[]")
-        if not (known := name in self.hosts):
-            with suppress(ValueError):
-                known = ipaddress.ip_address(name).is_loopback or not self.options.is_local
-        if not known:
+        host = request.headers.get("host", "").lower()
+        if not self._answers_to(_host_name(host)):
             raise HTTPException(403, "The server does not answer to that host name. --allow-host adds one.")
-        if (
-            origin is not None
-            and origin.lower().partition("://")[2] != host
-            and origin not in self.options.allow_origin
-        ):
+        origin = request.headers.get("origin")
+        if origin is None or origin.lower().partition("://")[2] == host:
+            return
+        if origin not in self.origins and _ANY_ORIGIN not in self.origins:
             raise HTTPException(403, "Pages from that origin may not call the server. --allow-origin adds one.")
+
+    def _answers_to(self, name: str) -> bool:
+        if name in self.hosts:
+            return True
+        try:
+            return ipaddress.ip_address(name).is_loopback or not self.options.is_local
+        except ValueError:
+            return False
 
     async def _check_key(self, request: Request) -> None:
         if not self.options.api_key:
             return
-        given, in_body = request.headers.get("authorization", "").partition(" ")[2], request["path"] in _KEY_IN_BODY
+        given = request.headers.get("authorization", "").partition(" ")[2]
+        in_body = request["path"] in _KEY_IN_BODY
         if in_body and not given:
-            given = str((await parameters(request)).get("api_key"))
+            given = str((await parameters(request)).get("api_key") or "")
         if not secrets.compare_digest(given.encode(errors="replace"), self.options.api_key.encode()):
             raise HTTPException(403 if in_body else 401, "The API key is missing or wrong.")
 

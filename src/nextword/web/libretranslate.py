@@ -1,12 +1,14 @@
-"""The routes of LibreTranslate's API: /translate and /languages."""
+"""The routes of LibreTranslate's API: /translate, /detect, /languages and /frontend/settings."""
 
 import html
 import re
+from collections.abc import Iterator, Mapping
 from typing import Any, Literal
 
 from fastapi import FastAPI, Request, Response
 from pydantic import BaseModel, Field
 
+from nextword import limits
 from nextword.errors import NextwordError
 from nextword.models.results import Output
 from nextword.models.translator import Translator
@@ -14,6 +16,7 @@ from nextword.web.guard import parameters
 from nextword.web.service import TRANSLATOR, Answer, Service, as_list
 
 _ANY = "und"  # ISO 639's code for a language that is not determined.
+_TYPING_PAUSE_MILLISECONDS = 500  # That a client waits for, before it translates what was typed.
 _LINE_ENDS = re.compile(r"(\r?\n)")
 _MARKUP = re.compile(
     r"""(<(?:script|style)\b.*?(?:</(?:script|style)\s*>|\Z)|<!--.*?(?:-->|\Z)"""
@@ -22,14 +25,17 @@ _MARKUP = re.compile(
 )
 
 
-class TranslationRequest(BaseModel):
+class TextRequest(BaseModel):
     q: str | list[str]
+    api_key: str | None = None
+
+
+class TranslationRequest(TextRequest):
     source: str = "auto"
     target: str
     format: Literal["text", "html"] = "text"
     alternatives: int = Field(0, ge=0)
     model: str | None = Field(None, description="Chooses among translators of the same languages.")
-    api_key: str | None = None
 
 
 def _languages(model: Translator) -> list[str]:
@@ -40,61 +46,112 @@ def _texts(output: Output) -> list[str]:
     return [each.text for each in output.alternatives or [output]]
 
 
-def add_routes(app: FastAPI, service: Service) -> None:
-    translators = {name: model for name, model in service.models.items() if isinstance(model, Translator)}
+def _assumed(language: str) -> dict[str, Any]:
+    """In the place of a detected language. The text is not looked at, so there is no confidence."""
+    return {"confidence": 0, "language": language}
 
-    def choose(asked: TranslationRequest) -> Translator:
-        """A translator that records those languages, or else one that records none."""
-        if asked.model:
-            return service.find(asked.model, TRANSLATOR)
-        pairs = {name: _languages(model) for name, model in translators.items()}
-        fitting = [
-            name for name, pair in pairs.items() if asked.source in ("auto", pair[0]) and asked.target == pair[1]
-        ]
-        fitting = fitting or [name for name, pair in pairs.items() if _ANY in pair]
-        if len(fitting) > 1:
-            raise NextwordError(f"Several translators fit. Give `source`, or `model` as one of: {', '.join(fitting)}.")
-        if not fitting:
-            raise NextwordError(f"No translator from {asked.source!r} to {asked.target!r} is being served.")
-        return translators[fitting[0]]
 
-    schema = {"schema": TranslationRequest.model_json_schema()}
-    body = {"content": dict.fromkeys(("application/json", "application/x-www-form-urlencoded"), schema)}
+def _named(code: str) -> dict[str, str]:
+    return {"code": code, "name": code}
 
-    @app.post("/translate", tags=["LibreTranslate"], openapi_extra={"requestBody": body})
+
+def _described(form: type[BaseModel]) -> dict[str, Any]:
+    """For /openapi.json: a body that may be JSON or a form."""
+    kinds = ("application/json", "application/x-www-form-urlencoded")
+    return {"requestBody": {"content": {kind: {"schema": form.model_json_schema()} for kind in kinds}}}
+
+
+async def _given(request: Request) -> dict[str, Any]:
+    """A parameter that is null, or an option that is blank, counts as left out."""
+    sent = await parameters(request)
+    return {name: value for name, value in sent.items() if value is not None and (value != "" or name == "q")}
+
+
+def add_routes(app: FastAPI, service: Service, needs_key: bool) -> None:
+    pairs = {name: _languages(model) for name, model in service.models.items() if isinstance(model, Translator)}
+
+    @app.post("/translate", tags=["LibreTranslate"], openapi_extra=_described(TranslationRequest))
     async def translate_text(request: Request) -> Response:
         """Each line of `q` is translated; in HTML, each stretch of text between tags."""
-        asked = TranslationRequest.model_validate(await parameters(request))
-        model, is_html = choose(asked), asked.format == "html"
-        documents = [(_MARKUP if is_html else _LINE_ENDS).split(text) for text in as_list(asked.q)]
-        lines = [html.unescape(part) if is_html else part for parts in documents for part in parts[::2] if part.strip()]
-        options = {"n_best": asked.alternatives + 1} if asked.alternatives else {}
-        found = iter(await service.translate(model, lines, _texts, **options))
-        versions = [_versions(parts, found, is_html) for parts in documents]
+        asked = TranslationRequest.model_validate(await _given(request))
+        name = asked.model or _choose(pairs, asked.source, asked.target)
+        versions = await _translate(service, service.find(name, TRANSLATOR), asked)
         answer: dict[str, Any] = {"translatedText": [each[0] for each in versions]}
         if asked.alternatives:
             answer["alternatives"] = [each[1:] for each in versions]
-        if asked.source == "auto":  # Nothing is detected: this is the language that the model reads.
-            answer["detectedLanguage"] = [{"confidence": 0, "language": _languages(model)[0]}] * len(versions)
-        return Answer({name: each[0] for name, each in answer.items()} if isinstance(asked.q, str) else answer)
+        if asked.source == "auto":
+            answer["detectedLanguage"] = [_assumed(pairs[name][0])] * len(versions)
+        if isinstance(asked.q, str):
+            return Answer({field: values[0] for field, values in answer.items()})
+        return Answer(answer)
+
+    @app.post("/detect", tags=["LibreTranslate"], openapi_extra=_described(TextRequest))
+    async def detect(request: Request) -> list[dict[str, Any]]:
+        """Detects nothing. It names the language that the translators read, or `und` if they differ."""
+        TextRequest.model_validate(await _given(request))
+        sources = {source for source, _ in pairs.values()}
+        return [_assumed(sources.pop() if len(sources) == 1 else _ANY)]
 
     @app.get("/languages", tags=["LibreTranslate"])
     async def languages() -> list[dict[str, Any]]:
         """The codes that the translators record; `und` for one that records none, and so accepts any."""
-        pairs = sorted({tuple(_languages(model)) for model in translators.values()})
         return [
-            {"code": code, "name": code, "targets": [target for source, target in pairs if source == code]}
-            for code in sorted({code for pair in pairs for code in pair})
+            _named(code) | {"targets": sorted({target for source, target in pairs.values() if source == code})}
+            for code in sorted({code for pair in pairs.values() for code in pair})
         ]
 
+    @app.get("/frontend/settings", tags=["LibreTranslate"])
+    async def frontend_settings() -> dict[str, Any]:
+        """What a client may offer its user. The languages are the first translator's."""
+        source, target = next(iter(pairs.values()), [_ANY, _ANY])
+        return {
+            "charLimit": limits.REQUEST_CHARACTERS,
+            "frontendTimeout": _TYPING_PAUSE_MILLISECONDS,
+            "apiKeys": needs_key,
+            "keyRequired": needs_key,
+            "suggestions": False,
+            "filesTranslation": False,
+            "supportedFilesFormat": [],
+            "language": {"source": _named(source), "target": _named(target)},
+        }
 
-def _versions(parts: list[str], found: Any, is_html: bool) -> list[str]:
+
+def _choose(pairs: Mapping[str, list[str]], source: str, target: str) -> str:
+    """The name of a translator that records those languages, or else of one that records none."""
+    fitting = [name for name, pair in pairs.items() if source in ("auto", pair[0]) and target == pair[1]]
+    if not fitting:
+        fitting = [name for name, pair in pairs.items() if _ANY in pair]
+    if not fitting:
+        raise NextwordError(f"No translator from {source!r} to {target!r} is being served.")
+    if len(fitting) > 1:
+        raise NextwordError(f"Several translators fit. Give `source`, or `model` as one of: {', '.join(fitting)}.")
+    return fitting[0]
+
+
+async def _translate(service: Service, model: Translator, asked: TranslationRequest) -> list[list[str]]:
+    """For each text of `q`, its translations, best first."""
+    is_html = asked.format == "html"
+    separators = _MARKUP if is_html else _LINE_ENDS
+    documents = [separators.split(text) for text in as_list(asked.q)]
+    lines = [part for parts in documents for part in parts[::2] if part.strip()]
+    if is_html:
+        lines = [html.unescape(line) for line in lines]
+    options = {"n_best": asked.alternatives + 1} if asked.alternatives else {}
+    found = iter(await service.translate(model, lines, _texts, **options))
+    return [_versions(parts, found, is_html) for parts in documents]
+
+
+def _versions(parts: list[str], found: Iterator[list[str]], is_html: bool) -> list[str]:
     """The document with each text's best translation, then with its second best, and so on. Odd parts stay."""
     choices = []
     for place, part in enumerate(parts):
         if place % 2 or not part.strip():
             choices.append([part])
             continue
+        translations = next(found)
+        if is_html:
+            translations = [html.escape(text, quote=False) for text in translations]
         before, _, after = part.partition(part.strip())
-        choices.append([before + (html.escape(text, quote=False) if is_html else text) + after for text in next(found)])
-    return ["".join(each[min(rank, len(each) - 1)] for each in choices) for rank in range(max(map(len, choices)))]
+        choices.append([before + text + after for text in translations])
+    ranks = range(max(map(len, choices)))
+    return ["".join(each[min(rank, len(each) - 1)] for each in choices) for rank in ranks]

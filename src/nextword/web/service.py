@@ -6,13 +6,15 @@ from typing import Any, TypeVar
 
 from pydantic_core import to_json
 from starlette.exceptions import HTTPException
+from starlette.requests import Request
 from starlette.responses import JSONResponse, StreamingResponse
 
 from nextword import limits
-from nextword.errors import NextwordError
+from nextword.errors import NextwordError, without_notices
 from nextword.models.base import Model
 from nextword.models.results import Output
 from nextword.models.translator import BEAM, Translator
+from nextword.threads import stop_if_abandoned
 from nextword.web.batching import Batcher
 
 Result = TypeVar("Result")
@@ -26,12 +28,10 @@ class Answer(JSONResponse):
 
 class Service:
     def __init__(self, models: Mapping[str, Any], workers: int) -> None:
-        self.models, self.batcher = dict(models), Batcher(max(2, workers))
-        for model in models.values():  # Opens graphs and compiles kernels, so that no request waits for that.
-            if isinstance(model, Translator):
-                model.translate("a", max_length=2, notices=False).to_json()
-            else:
-                model.predict(), model.score("")
+        self.models = dict(models)
+        self.batcher = Batcher(max(2, workers))
+        for model in models.values():
+            _warm_up(model)
 
     def find(self, name: str | None, task: str | None = None) -> Any:
         """The model of that name. With no name, the only one for the task."""
@@ -52,7 +52,11 @@ class Service:
         check_sources(model, lines)
 
         def translate(batch: list[str]) -> list[Result]:
-            return [finish(each) for each in model.translate(batch, notices=False, **options)]
+            results = []
+            for output in model.translate(batch, **options):
+                stop_if_abandoned()
+                results.append(finish(output))
+            return results
 
         return await self.batcher.map((id(model), finish, repr(options)), translate, lines)
 
@@ -71,6 +75,24 @@ class Service:
             yield "data: [DONE]\n\n"
 
         return StreamingResponse(body(), media_type="text/event-stream")
+
+
+def _warm_up(model: Any) -> None:
+    """Opens graphs and compiles kernels, so that no request waits for that."""
+    with without_notices():
+        if isinstance(model, Translator):
+            model.translate("a", max_length=2).to_json()
+        else:
+            model.predict()
+            model.score("")
+
+
+def model_name(http: Request, in_body: str | None) -> str | None:
+    """The model that a request names, in its body or by the prefix /models/NAME."""
+    in_path: str | None = http.path_params.get("name_in_path")
+    if in_path and in_body and in_path != in_body:
+        raise NextwordError("The address and `model` name different models.")
+    return in_path or in_body
 
 
 def as_list(text: str | list[str]) -> list[str]:
