@@ -7,7 +7,8 @@ from typing import Literal, get_args, get_origin
 
 from typer.models import ArgumentInfo
 
-from nextword.cli import app
+from nextword.cli import COMMANDS
+from nextword.cli.groups import with_flags
 from nextword.options import value_type
 
 INTRODUCTION = """# Commands
@@ -34,15 +35,15 @@ def described(parameter, kind, info):
 
 def page():
     lines, panels = [INTRODUCTION, "| Command | Does |", "|---|---|"], defaultdict(lambda: defaultdict(list))
-    for command in app.registered_commands:
-        usage = [name := command.name or command.callback.__name__]
-        for parameter in inspect.signature(command.callback).parameters.values():
+    for name, command in COMMANDS.items():
+        usage = [name]
+        for parameter in inspect.signature(with_flags(command)).parameters.values():
             kind, info = get_args(parameter.annotation)
             if isinstance(info, ArgumentInfo):
                 usage.append(info.metavar or f"[{parameter.name.upper()}]")
             else:
                 panels[info.rich_help_panel or "Options"][described(parameter, value_type(kind), info)].append(name)
-        lines.append(f"| `{' '.join(usage)}` | {command.callback.__doc__} |")
+        lines.append(f"| `{' '.join(usage)}` | {command.__doc__} |")
     for panel, options in panels.items():
         lines += ["", f"## {panel}", "", "| Option | Of | Meaning |", "|---|---|---|"]
         lines += [f"| {flags} | {', '.join(names)} | {meaning} |" for (flags, meaning), names in options.items()]

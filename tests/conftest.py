@@ -1,5 +1,6 @@
 import os
 import random
+import re
 import socket
 import subprocess
 import sys
@@ -64,6 +65,11 @@ def good_translator(tokens="word"):
     return translator(tokens=tokens, embedding=64, steps=400)
 
 
+def refused(pattern):
+    """Expects an error whose message, as the command line gives it, matches."""
+    return pytest.raises(nextword.NextwordError, check=lambda error: bool(re.search(pattern, error.with_flags)))
+
+
 @pytest.fixture
 def cli(capfd):
     """Runs a command in this process. Gives its output; with `fails`, its message."""
@@ -117,7 +123,7 @@ def serving(models, **options):
     from nextword.web import create_app
 
     server = uvicorn.Server(
-        uvicorn.Config(create_app(models, ServeOptions(**options)), log_config=None, lifespan="off")
+        uvicorn.Config(create_app(models, ServeOptions.of(options)), log_config=None, lifespan="off")
     )
     with socket.create_server(("127.0.0.1", 0)) as listener:
         listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)

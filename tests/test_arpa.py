@@ -8,12 +8,11 @@ import re
 
 import numpy as np
 import pytest
-from conftest import DATA, language_model, needs_data, random_lines, sentences
+from conftest import DATA, language_model, needs_data, random_lines, refused, sentences
 from plain_ngrams import backed_off, read_arpa
 from test_ngram_estimation import distribution, train
 
 import nextword
-from nextword import NextwordError
 from nextword.ngram.lookup import spell
 from nextword.ngram.reshaping import importances
 
@@ -61,7 +60,7 @@ def test_arpa_as_tools_write_it(change, write):
     ],
 )
 def test_bad_arpa_is_refused_with_its_line(text, message, write):
-    with pytest.raises(NextwordError, match=message):
+    with refused(message):
         nextword.load(write("bad.arpa", text))
 
 
@@ -114,7 +113,7 @@ def test_export_gives_the_same_scores_back(tokens, order, name, tmp_path):
         body = (tmp_path / name).read_bytes().split(b"\\1-grams:\n")[1].split(b"\n\n")[0].split(b"\n")
         assert all(re.fullmatch(rb"-?[\d.]+\t\S+\t-?[\d.]+", line) for line in body)
         assert len({line.split()[1] for line in body}) == len(model.tokeniser) + 1
-    with pytest.raises(NextwordError, match="--overwrite"):
+    with refused("--overwrite"):
         model.export_arpa(tmp_path / name)
 
 
@@ -144,7 +143,7 @@ def test_entropy_pruning(tmp_path):
     assert perplexities[0] > perplexities[1] > perplexities[2]
     model.prune(megabytes=0.01).save(tmp_path / "small")
     assert 5_000 < sum(path.stat().st_size for path in (tmp_path / "small").iterdir()) <= 10_000
-    with pytest.raises(NextwordError, match="at least"):
+    with refused("at least"):
         model.prune(ngrams=3)
 
 
@@ -173,9 +172,9 @@ def test_a_mix_is_the_weighted_sum_with_the_best_weights(tmp_path):
     )
     mixed.save(tmp_path)
     assert nextword.load(tmp_path).score(valid) == mixed.score(valid)
-    with pytest.raises(NextwordError, match="--tokens-from"):
+    with refused("--tokens-from"):
         nextword.mix([parts[0], language_model("ngram", "char")], valid)
-    with pytest.raises(NextwordError, match="n-gram"):
+    with refused("n-gram"):
         mixed.export_arpa(tmp_path / "m.arpa")
 
 

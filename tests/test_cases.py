@@ -10,6 +10,7 @@ import pytest
 from conftest import good_translator, language_model, number_pairs, random_lines, sentences
 
 import nextword
+from nextword.storage.folder import claim
 
 NET = ("--steps", 2, "--embedding", 8, "--threads", 1)
 
@@ -159,7 +160,7 @@ def test_a_folder_is_never_harmed_and_damage_is_named(cli, write, tmp_path):
     before = content(mine.parent)
     message = cli("train", text, "-o", mine.parent, "--overwrite", "--learning-rate", 1e9, *NET, fails=True)
     assert "--learning-rate" in message and content(mine.parent) == before
-    with nextword.storage.folder.claim(mine.parent, True):
+    with claim(mine.parent, True):
         assert "Another run" in cli("train", text, "-o", mine.parent, "--overwrite", *NET, fails=True)
     next(mine.parent.glob("weights*")).write_bytes(b"")
     assert "damaged" in cli("info", mine.parent, fails=True)

@@ -4,10 +4,9 @@ import json
 import random
 
 import pytest
-from conftest import language_model, number_pairs, random_lines, sentences
+from conftest import language_model, number_pairs, random_lines, refused, sentences
 
 import nextword
-from nextword import NextwordError
 
 SMALL = ("--steps", 20, "--embedding", 16, "--threads", 1)
 
@@ -22,7 +21,7 @@ def test_families_share_a_split_and_a_tokeniser(cli, write, tmp_path):
     assert all(name in table for name in rows)
     assert results["ranked_by"] == "perplexity" and len({row["tokens"] for row in rows.values()}) == 1
     assert [row["perplexity"] for row in results["models"]] == sorted(row["perplexity"] for row in rows.values())
-    hidden = nextword.load(tmp_path / "out/window-order=2").settings["net"]["hidden"]
+    hidden = nextword.load(tmp_path / "out/window-order=2").net.config.hidden
     assert rows["window-order=4"]["parameters"] - rows["window-order=2"]["parameters"] == 2 * 16 * hidden
     report = (tmp_path / "out/report.html").read_text()
     assert "&lt;script&gt;" in report
@@ -50,7 +49,7 @@ def test_different_vocabularies_are_not_ranked_by_perplexity(tmp_path):
         nextword.compare(tmp_path / "b", held_out, models=[tmp_path / "all", tmp_path / "char"]).ranked_by
         == "bits_per_byte"
     )
-    with pytest.raises(NextwordError, match="--test"):
+    with refused("--test"):
         nextword.compare(tmp_path / "c", held_out, archs=["bigram"], models=[tmp_path / "all"])
 
 

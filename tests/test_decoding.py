@@ -9,10 +9,9 @@ from functools import cache
 
 import numpy as np
 import pytest
-from conftest import NOUNS, good_translator, language_model, number_pairs, sentences, translator
+from conftest import NOUNS, good_translator, language_model, number_pairs, refused, sentences, translator
 
 import nextword
-from nextword import NextwordError
 from nextword.search.phrases import holds
 from nextword.search.protocol import NOTHING
 from nextword.training.finishing import speed_ups
@@ -126,7 +125,7 @@ def test_a_stream_model_writes_several_lines():
     assert text.count("\n") == 3 and all(line.startswith("the ") for line in text.split("\n"))
     seconds = [each.text.split("\n")[1] for each in model.generate(n=200, lines=2, seed=0)]
     assert sum(line.startswith("the ") for line in seconds) > 160 and len(set(seconds)) > 50
-    with pytest.raises(NextwordError, match="--stream"):
+    with refused("--stream"):
         language_model().generate(lines=2)
 
 
@@ -150,7 +149,7 @@ def test_an_unseen_word_or_letter_is_named(caplog):
     ],
 )
 def test_bad_options_are_refused(options, message):
-    with pytest.raises(NextwordError, match=message):
+    with refused(message):
         language_model().generate(**options)
 
 
@@ -202,7 +201,7 @@ def test_speed_ups_are_on_only_where_they_were_checked(monkeypatch):
     assert exact.bleu > 80 and exact.bleu - fast.bleu <= 0.3
     output = model.translate(pairs[0][0])
     assert output.logprob == pytest.approx(model.score(pairs[0][0], output.text).logprob, abs=1e-5)
-    monkeypatch.setattr(speed_ups, "MOST_BLEU_LOST", -101)
+    monkeypatch.setattr(speed_ups, "ALLOWED_LOSS", dict.fromkeys(speed_ups.ALLOWED_LOSS, -101))
     for valid in (pairs[:200], pairs[:5]):
         unchecked = nextword.train_translator(pairs[200:600], valid, tokens="word", embedding=16, steps=2)
         assert "speed_ups" not in unchecked.info() and "step-fast.onnx" not in unchecked.saved.files
@@ -222,7 +221,7 @@ def test_ensembles_and_fusion(tmp_path):
     good.save(tmp_path)
     lm = nextword.train_language_model(["five five"] * 50, arch="ngram", tokens_from=tmp_path)
     assert [good.translate("1 2", lm=lm, lm_weight=weight).text for weight in (0, 20)] == ["two one", "five five"]
-    with pytest.raises(NextwordError, match="--tokens-from"):
+    with refused("--tokens-from"):
         good.translate("1 2", lm=language_model())
 
 
@@ -241,6 +240,6 @@ def test_translation_metrics_by_hand():
     assert (quality.exact_match, quality.symbol_error_rate) == pytest.approx((200 / 3, 100 * 2 / 12))
     assert quality.items[0][:5] == (2, "4 5", "five four", "five zero zero", 2)
     assert model.evaluate(sources, references, ["x", "five four", "", ""]).exact_match == 100
-    with pytest.raises(NextwordError, match=r"4 lines but .* has 3"):
+    with refused(r"4 lines but .* has 3"):
         model.evaluate(sources, references[:3])
     assert model.evaluate(number_pairs(5, seed=3)).lines == len(sentences(5))

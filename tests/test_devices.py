@@ -9,7 +9,7 @@ import torch
 from conftest import language_model, number_pairs, sentences, translator
 
 import nextword
-from nextword.nets import FAMILIES, NetConfig, build_net
+from nextword.nets import FAMILIES, build_net
 from nextword.options import TRANSLATOR_ARCHS, TrainOptions
 from nextword.runtime.on_device import DevicePredictor
 from nextword.text.words import Words
@@ -17,7 +17,7 @@ from nextword.training.data.batches import LineBatches
 from nextword.training.data.corpus import Corpus
 from nextword.training.data.samples import encode
 from nextword.training.objective import Objective
-from nextword.training.recipe import Plan, Task, make_plan
+from nextword.training.recipe import Workload, make_plan
 from nextword.training.team import ALONE
 
 gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="There is no CUDA device.")
@@ -58,17 +58,17 @@ def test_a_translator_gives_the_same_on_a_device(arch, device):
 @pytest.mark.parametrize("model", [lambda: language_model("window"), translator, lambda: translator("transformer")])
 def test_no_tensor_of_a_training_step_is_left_on_the_host(model):
     """The meta device computes nothing, but refuses to mix its tensors with the CPU's."""
-    settings, tokenisers = model().settings, model().tokenisers
+    manifest, tokenisers = model().manifest, model().tokenisers
     with Corpus.of_pairs(number_pairs(20)) if tokenisers[1:] else Corpus.of_lines(sentences(20), False) as corpus:
         train = encode(corpus, tokenisers)
-    net, random = build_net(NetConfig(**settings["net"] | {"dropout": 0.1})).to("meta"), np.random.default_rng(0)
-    objective = Objective(net, replace(Plan(**settings["training"]["plan"]), columns=4), train, 100, ALONE)
+    net, random = build_net(replace(manifest.net, dropout=0.1)).to("meta"), np.random.default_rng(0)
+    objective = Objective(net, replace(manifest.training.plan, columns=4), train, 100, ALONE)
     objective(next(LineBatches(train, 100).epoch(random)), (), random)[0].backward()
     assert all(each.grad.is_meta and not each.grad.is_sparse for each in net.parameters())
 
 
 def test_the_recipe_scales_to_the_hardware():
-    laptop = Task(50_000_000, [Words.of(map(str, range(8_000)))], False, False, 1e14)
+    laptop = Workload(50_000_000, [Words.of(map(str, range(8_000)))], False, False, 1e14)
     (small, slow), (large, fast) = (
         make_plan(task, TrainOptions(minutes=5)) for task in (laptop, replace(laptop, operations=1e16, on_gpu=True))
     )

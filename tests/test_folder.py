@@ -9,10 +9,11 @@ import sys
 from pathlib import Path
 
 import pytest
-from conftest import language_model, number_pairs, sentences
+from conftest import language_model, number_pairs, refused, sentences
 
 import nextword
-from nextword import NextwordError
+from nextword.models.loading import model_of
+from nextword.options import Hardware
 from nextword.storage import folder
 
 # Tiny models of synthetic text, saved by the first release. They and their results are never made anew.
@@ -35,7 +36,7 @@ def test_overwriting_is_asked_for_and_spares_other_files(tmp_path):
     for name, data in mine.items():
         (tmp_path / name).write_bytes(data)
     language_model().save(tmp_path)
-    with pytest.raises(NextwordError, match="--overwrite"):
+    with refused("--overwrite"):
         language_model("ngram").save(tmp_path)
     for model in (language_model("ngram"), language_model("gru"), language_model()):
         model.save(tmp_path, overwrite=True)
@@ -47,7 +48,7 @@ def test_overwriting_is_asked_for_and_spares_other_files(tmp_path):
 
 def test_someone_elses_model_json_is_never_replaced(write, tmp_path):
     write("model.json", '{"theirs": 1}')
-    with pytest.raises(NextwordError, match="does not describe a nextword model"):
+    with refused("does not describe a nextword model"):
         language_model().save(tmp_path, overwrite=True)
     assert contents(tmp_path) == {"model.json": b'{"theirs": 1}'}
 
@@ -70,7 +71,7 @@ def test_a_failure_at_any_point_of_a_save_leaves_the_old_model(operation, call, 
 
 
 def test_two_runs_cannot_share_a_folder(tmp_path):
-    with folder.claim(tmp_path / "m", False), pytest.raises(NextwordError, match="Another run"):
+    with folder.claim(tmp_path / "m", False), refused("Another run"):
         language_model().save(tmp_path / "m")
     assert not (tmp_path / "m").exists()
 
@@ -108,7 +109,7 @@ def link_out(path):
 def test_a_damaged_folder_names_the_cause(damage, message, tmp_path):
     language_model().save(tmp_path / "m")
     damage(tmp_path / "m")
-    with pytest.raises(NextwordError, match=message):
+    with refused(message):
         nextword.load(tmp_path / "m").score("the cat")
 
 
@@ -117,8 +118,8 @@ def test_a_graph_cannot_read_a_file_outside_the_model(tmp_path, monkeypatch):
     (tmp_path / "outside.safetensors").write_bytes(saved.files["weights.safetensors"])
     monkeypatch.chdir(tmp_path)
     graph = saved.files["step.onnx"].replace(b"weights.safetensors", b"outside.safetensors")
-    with pytest.raises(NextwordError, match="damaged"):
-        nextword.LanguageModel(folder.Saved(saved.settings, saved.files | {"step.onnx": graph})).predict("the")
+    with refused("damaged"):
+        model_of(folder.Saved(saved.manifest, saved.files | {"step.onnx": graph}), Hardware()).predict("the")
 
 
 @pytest.mark.parametrize("name", EXPECTED)
@@ -127,7 +128,7 @@ def test_models_saved_in_format_1_still_open(name):
     logprob, text = probe(model)
     assert (logprob, text) == (pytest.approx(EXPECTED[name][0], abs=1e-3), EXPECTED[name][1])
     assert model.info()["format"] == 1
-    if "net" in model.settings:  # Its weights must still fit the net's code.
+    if "net" in model.info():  # Its weights must still fit the net's code.
         train, data = nextword.train_language_model, sentences(20)
         if isinstance(model, nextword.Translator):
             train, data = nextword.train_translator, number_pairs(20)

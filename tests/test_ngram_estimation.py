@@ -6,14 +6,14 @@ import random
 
 import numpy as np
 import pytest
-from conftest import DATA, needs_data, random_lines
+from conftest import DATA, needs_data, random_lines, refused
 from plain_ngrams import kneser_ney
 
 import nextword
-from nextword import NextwordError
 from nextword.ngram.lexicon import Lexicon, choose_words, read_words
 from nextword.ngram.trie import Trie
 from nextword.search.protocol import NOTHING
+from nextword.text.conventions import Conventions
 from nextword.text.words import Words
 from nextword.training import counts
 
@@ -116,6 +116,9 @@ def test_the_compiled_lexicon_agrees_with_the_word_tokeniser(seed):
         "longerthaneight",
         "\x01",
         "\u00a0",
+        "\u200b",
+        "\u200c",
+        "\u3000",
         "<unk>",
         "<s>",
         " ",
@@ -129,8 +132,8 @@ def test_the_compiled_lexicon_agrees_with_the_word_tokeniser(seed):
     lines = ["".join(rng.choices(parts, k=rng.randrange(12))) for _ in range(3_000)]
     chunks = ["".join(line + "\n" for line in lines[at : at + 100]).encode() for at in range(0, len(lines), 100)]
     ids, seen = read_words(chunks)
-    words = choose_words(ids, seen, 500, 2)
-    assert words == Words.train([lines], 500, 2)
+    words = choose_words(ids, seen, 500, 2, conventions := Conventions(unicode_spaces=True))
+    assert words == Words.train([lines], 500, 2, conventions)
     assert np.array_equal(np.concatenate(ids), words.encode(lines))
     assert np.array_equal(Lexicon.of(words).encode(b"".join(chunks), words), words.encode(lines))
 
@@ -144,10 +147,10 @@ def test_kernels_stay_in_bounds_on_a_damaged_model():
         for tables in (model.trie.levels, model.trie.indexes)
     ]
     for levels, indexes in (noise[:2], noise[2:]):
-        broken = model.of(Trie(levels, indexes), model.tokeniser, model.hardware, {})
+        broken = model.of(Trie(levels, indexes), model.tokeniser, model.hardware, model.manifest.ngram)
         assert len(broken.score(["w1 w2 w3 w4"] * 1000)) == 1000
         assert len(broken.predict("w1 w2")) <= 10
-        with pytest.raises(NextwordError, match="inconsistent"):
+        with refused("inconsistent"):
             Trie.build(levels, 1)
     with pytest.raises(IndexError):
         model.predictor.score_lines(np.array([10**6, 0]))
@@ -155,7 +158,7 @@ def test_kernels_stay_in_bounds_on_a_damaged_model():
 
 def test_a_corpus_too_large_for_memory_is_refused(monkeypatch):
     monkeypatch.setattr(counts, "free_memory", lambda: 1_000_000)
-    with pytest.raises(NextwordError, match=r"--order.*--prune"):
+    with refused(r"--order.*--prune"):
         train(random_lines(random.Random(0), 60_000))
 
 

@@ -8,10 +8,9 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
-from conftest import TINY, good_translator, language_model, number_pairs, sentences
+from conftest import TINY, good_translator, language_model, number_pairs, refused, sentences
 
 import nextword
-from nextword import NextwordError
 from nextword.training.loop import Trainer
 
 
@@ -70,10 +69,10 @@ def test_resuming_is_refused_when_it_would_be_another_run(tmp_path):
         ({"resume": True, "lines": 301}, "data has changed"),
         ({"resume": True, "steps": 10}, "--steps 9, not 10"),
     ]:
-        with pytest.raises(NextwordError, match=message):
+        with refused(message):
             train(**options)
     train(resume=True)
-    with pytest.raises(NextwordError, match="--from"):
+    with refused("--from"):
         train(resume=True)
 
 
@@ -105,7 +104,7 @@ def test_fine_tuning_learns_new_words_and_keeps_old_ones(tokens, tmp_path):
     assert tuned.predict("the ya", 1, partial=True)[0].word == "yak"
     # Subwords spell the new word in bytes that the old net had learned never to expect, which takes longer to undo.
     assert tuned.evaluate(lines).bits_per_byte < (old if tokens == "subword" else fresh).evaluate(lines).bits_per_byte
-    with pytest.raises(NextwordError, match="--hidden cannot change"):
+    with refused("--hidden cannot change"):
         nextword.train_language_model(lines, from_model=tmp_path, hidden=7)
 
 
@@ -114,7 +113,7 @@ def test_fine_tuning_a_translator(tmp_path):
     pairs = [(source.replace("5", "6"), target.replace("five", "six")) for source, target in number_pairs(600)]
     tuned = nextword.train_translator(pairs, from_model=tmp_path, steps=120, threads=1)
     assert tuned.translate("6 1 2").text == "two one six"
-    with pytest.raises(NextwordError, match="neural language model"):
+    with refused("neural language model"):
         nextword.train_language_model(["a"], from_model=tmp_path)
 
 

@@ -10,11 +10,10 @@ from collections import Counter
 import numpy as np
 import pytest
 import torch
-from conftest import TINY, command, language_model, number_pairs, random_lines, sentences
+from conftest import TINY, command, language_model, number_pairs, random_lines, refused, sentences
 from torch.nn import functional as F
 
 import nextword
-from nextword import NextwordError
 from nextword.nets.base import drop
 from nextword.options import TrainOptions
 from nextword.text.words import Words
@@ -25,7 +24,7 @@ from nextword.training.data.samples import encode, hold_out
 from nextword.training.data.splitting import held_rows
 from nextword.training.loss import ColumnSampler, cross_entropy
 from nextword.training.optimiser import orthogonalise
-from nextword.training.recipe import Task, make_plan
+from nextword.training.recipe import Workload, make_plan
 
 
 def test_the_loss_by_hand():
@@ -182,7 +181,7 @@ def test_a_loss_that_is_not_a_number_is_dropped_or_ends_the_run(monkeypatch):
         nextword.train_language_model(sentences(99), steps=9, stream=True, **TINY).score("the cat").logprob
     )
     monkeypatch.setattr(objective, "cross_entropy", poisoned(lambda call: True))
-    with pytest.raises(NextwordError, match="--learning-rate"):
+    with refused("--learning-rate"):
         nextword.train_language_model(sentences(99), steps=9, **TINY)
 
 
@@ -213,7 +212,7 @@ def test_a_stopped_run_leaves_a_usable_model(number, write, tmp_path):
     ],
 )
 def test_bad_options_are_refused(options, message):
-    with pytest.raises(NextwordError, match=message):
+    with refused(message):
         nextword.train_language_model(sentences(9), **options)
 
 
@@ -245,8 +244,8 @@ def test_training_in_either_precision(arch, dtype, monkeypatch):
 
 def test_the_recipe_regularises_by_the_passes_and_can_be_overridden():
     def chosen(**options):
-        task = Task(1_000_000, [Words.of(map(str, range(9_000)))], False, False, None)
-        config, plan = make_plan(task, TrainOptions(embedding=256, **options))
+        work = Workload(1_000_000, [Words.of(map(str, range(9_000)))], False, False, None)
+        config, plan = make_plan(work, TrainOptions(embedding=256, **options))
         return config.dropout, plan.decay, plan.smoothing, plan.plateau
 
     travel = 0.006 * 4_000_000 / 1_280
@@ -263,5 +262,5 @@ def test_a_huge_corpus_holds_out_whole_groups():
 
 def test_running_out_of_memory_is_said_plainly(monkeypatch):
     monkeypatch.setattr(objective, "cross_entropy", lambda *_: torch.empty(2**60))
-    with pytest.raises(NextwordError, match="not enough memory"):
+    with refused("not enough memory"):
         nextword.train_language_model(sentences(9), steps=1, **TINY)

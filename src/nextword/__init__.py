@@ -13,10 +13,12 @@ if TYPE_CHECKING:
     from nextword.formats.pairs import Table as Table
     from nextword.models.language_model import LanguageModel as LanguageModel
     from nextword.models.loading import load as load
-    from nextword.models.mixed import mix as mix
+    from nextword.models.mixed import MixedModel as MixedModel
+    from nextword.models.neural import NeuralLanguageModel as NeuralLanguageModel
     from nextword.models.ngram import NgramModel as NgramModel
     from nextword.models.translator import Translator as Translator
     from nextword.tasks.comparison.compare import compare as compare
+    from nextword.tasks.mixing import mix as mix
     from nextword.training.train import train_language_model as train_language_model
     from nextword.training.train import train_translator as train_translator
 
@@ -24,6 +26,8 @@ __version__ = "0.2.0"
 _HOMES = {
     "Aligned": "formats.pairs",
     "LanguageModel": "models.language_model",
+    "MixedModel": "models.mixed",
+    "NeuralLanguageModel": "models.neural",
     "NextwordError": "errors",
     "NgramModel": "models.ngram",
     "Table": "formats.pairs",
@@ -31,7 +35,7 @@ _HOMES = {
     "Translator": "models.translator",
     "compare": "tasks.comparison.compare",
     "load": "models.loading",
-    "mix": "models.mixed",
+    "mix": "tasks.mixing",
     "train_language_model": "training.train",
     "train_translator": "training.train",
 }

@@ -4,7 +4,7 @@ import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 from contextlib import contextmanager
-from contextvars import ContextVar
+from contextvars import ContextVar, copy_context
 from queue import SimpleQueue
 from typing import TypeVar
 
@@ -49,7 +49,7 @@ def stream_threads(function: Callable[[Item], Result], items: Iterable[Item], th
 
     try:
         with _pool(threads) as pool:
-            threading.Thread(target=feed, daemon=True).start()
+            threading.Thread(target=copy_context().run, args=(feed,), daemon=True).start()
             while (entry := waiting.get()) is not None:
                 if isinstance(entry, BaseException):
                     raise entry
@@ -61,7 +61,9 @@ def stream_threads(function: Callable[[Item], Result], items: Iterable[Item], th
 
 @contextmanager
 def _pool(threads: int) -> Iterator[ThreadPoolExecutor]:
-    pool = ThreadPoolExecutor(threads, initializer=abandoned.set, initargs=(abandoned.get(),))
+    """Its threads have the caller's context variables."""
+    variables = list(copy_context().items())
+    pool = ThreadPoolExecutor(threads, initializer=lambda: [variable.set(value) for variable, value in variables])
     try:
         yield pool
     finally:

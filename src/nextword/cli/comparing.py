@@ -9,11 +9,12 @@ import typer
 
 import nextword
 from nextword.cli import common as c
+from nextword.cli.printing import emit
 from nextword.errors import NextwordError, log
 from nextword.options import TrainOptions
+from nextword.tasks.lines_out import as_json
 
 
-@c.with_options(c.Reader, TrainOptions, without=["arch"])
 def compare(
     output: Annotated[Path, typer.Option("--output", "-o", metavar="FOLDER", help="For the models and the report.")],
     text: c.Texts = None,
@@ -33,10 +34,11 @@ def compare(
     test_target: c.ValidTarget = None,
     overwrite: c.Overwrite = False,
     json: c.Json = False,
-    **options: Any,
+    *,
+    reader: c.Reader,
+    options: TrainOptions,
 ) -> None:
     """Train families on one footing, or take trained models, and report on them side by side."""
-    reader = c.Reader.take(options)
     data = reader.main(text, source, target, pairs)
     held = (
         reader.extra("valid", data, valid, valid_source, valid_target),
@@ -44,8 +46,8 @@ def compare(
     )
     given: dict[str, Any] = {"text" if text else "pairs": data, "valid": held[0], "test": held[1]}
     given |= {"archs": arch or (), "vary": dict(map(_varied, vary or ())), "models": model or ()}
-    comparison = nextword.compare(output, overwrite=overwrite, **given, **options)
-    c.emit([c.as_json(comparison.to_json()) if json else str(comparison)])
+    comparison = nextword.compare(output, overwrite=overwrite, **given, **options.given)
+    emit([as_json(comparison.to_json()) if json else str(comparison)])
     log.info(f"The report is {output / 'report.html'}.")
 
 

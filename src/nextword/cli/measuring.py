@@ -1,26 +1,20 @@
 """Commands that measure text, or describe a model."""
 
-import math
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
+import nextword
 from nextword.cli import common as c
-from nextword.cli import files
-from nextword.cli.decoding import Ensemble, Glossary, Lm, LmWeight, open_models
+from nextword.cli.printing import emit, emit_bytes, show
 from nextword.errors import NextwordError, log
-from nextword.formats.glossary import read_glossary
-from nextword.formats.lines import TextFile, batched
-from nextword.formats.pairs import Table
-from nextword.options import LM_WEIGHT, DecodeOptions, Hardware, flag
+from nextword.options import LM_WEIGHT, DecodeOptions, Hardware, ManyFiles, flag
 
 
-@c.with_options(files.Sharing, Hardware)
 def score(
     model: c.ModelPath,
-    inputs: files.Inputs = None,
+    inputs: c.Inputs = None,
     words: Annotated[bool, typer.Option("--words", help="Give each word's surprisal, in bits.")] = False,
     log10: Annotated[bool, typer.Option("--log10", help="Give logarithms to base 10, as ARPA does.")] = False,
     start: Annotated[bool, typer.Option(help="Begin each line with the start symbol (n-gram models).")] = True,
@@ -31,66 +25,32 @@ def score(
     target: c.Target = None,
     encoding: c.Encoding = "utf-8",
     json: c.Json = False,
-    **options: Any,
+    *,
+    many: ManyFiles,
+    hardware: Hardware,
 ) -> None:
     """Give each line's log-probability; for a translator, that of given translations."""
+    from nextword.tasks.many_files import run_job
+    from nextword.tasks.scoring_files import ScoreJob
+
     if source or target:
         c.Reader(encoding).main(inputs, source, target, None)
-    options |= {"model": model, "target": target, "encoding": encoding, "words": words, "log10": log10, "json": json}
-    options |= {"start": start, "end": end, "field": field, "max_perplexity": max_perplexity}
-    files.run_job(_scores, [source] if source else inputs, options)
+    job = ScoreJob(
+        model=model,
+        target=target,
+        encoding=encoding,
+        words=words,
+        log10=log10,
+        json=json,
+        field=field,
+        max_perplexity=max_perplexity,
+        start=start,
+        end=end,
+        hardware=hardware,
+    )
+    emit_bytes(run_job(job, [source] if source else inputs or [Path("-")], many))
 
 
-def _scores(
-    model: Path,
-    target: Path | None,
-    encoding: str,
-    words: bool,
-    log10: bool,
-    json: bool,
-    field: str | None,
-    max_perplexity: float | None,
-    **options: Any,
-) -> files.Render:
-    from nextword.tasks.filtering import score_records
-
-    loaded = c.open_model(model, options)
-
-    def of_pairs(file: Path) -> Iterator[bytes]:
-        rows: Any = Table(file, header=False, encoding=encoding, keep_blank=True, has_options=False)
-        if target:
-            rows = c.Reader(encoding).main(None, file, target, None)
-        for part in batched(rows, 1 if str(file) == "-" and not target else 2048):
-            yield c.as_bytes(_score_line(each, log10, json) for each in loaded.score(*zip(*part), words=words))
-
-    def of_lines(file: Path) -> Iterator[bytes]:
-        for records in score_records(loaded, TextFile(file, encoding), field, words=words, **options):
-            if max_perplexity is not None:
-                yield records.under(max_perplexity)
-            elif json or words:
-                yield c.as_bytes(_score_line(each, log10, json) for each in records.scores())
-            else:
-                totals = (records.columns[0] / (math.log(10) if log10 else 1)).tolist()
-                yield b"%.4f\n" * len(totals) % tuple(totals)
-
-    if loaded.settings["task"] == "translator":
-        if field or max_perplexity is not None or not all(options.values()):
-            raise NextwordError("--field, --max-perplexity, --no-start and --no-end are for language models.")
-        return of_pairs
-    if target:
-        raise NextwordError(f"{model} is a language model. --source and --target are for a translator.")
-    return of_lines
-
-
-def _score_line(score: Any, log10: bool, json: bool) -> str:
-    if json:
-        figures = score.to_json()
-        return c.as_json(figures | {"log10": figures["logprob"] and score.log10} if log10 else figures)
-    words = "".join(f"\t{word} {bits:.2f}" for word, bits in score.words or ())
-    return f"{score.log10 if log10 else score.logprob:.4f}{words}"
-
-
-@c.with_options(c.Reader, DecodeOptions, Hardware)
 def evaluate(
     model: c.ModelPath,
     text: c.Texts = None,
@@ -102,34 +62,38 @@ def evaluate(
     items: Annotated[
         bool, typer.Option("--items", help="List each line with its output and errors, worst first.")
     ] = False,
-    glossary: Glossary = None,
-    ensemble: Ensemble = None,
-    lm: Lm = None,
-    lm_weight: LmWeight = LM_WEIGHT,
+    glossary: c.Glossary = None,
+    ensemble: c.Ensemble = None,
+    lm: c.Lm = None,
+    lm_weight: c.LmWeight = LM_WEIGHT,
     json: c.Json = False,
-    **options: Any,
+    *,
+    reader: c.Reader,
+    decoding: DecodeOptions,
+    hardware: Hardware,
 ) -> None:
     """Measure a model: perplexity on text, or BLEU, chrF and error rates on pairs."""
-    reader = c.Reader.take(options)
-    data = reader.main(text, source, target[0] if target else None, pairs)
-    loaded = open_models(model, "language model" if text else "translator", options, ensemble, lm, lm_weight)
-    listed: list[Any] = []
-    if text:
-        if options or glossary:
-            raise NextwordError(f"{flag(next(iter(options), 'glossary'))} is for a translator.")
-        if items:
-            from nextword.tasks.filtering import worst_lines
+    from nextword.formats.glossary import read_glossary
+    from nextword.models.loading import load_partners
+    from nextword.tasks.filtering import worst_lines
 
-            figures, listed = worst_lines(loaded, data)
-        else:
-            figures = loaded.evaluate(data).to_json()
+    data = reader.main(text, source, target[0] if target else None, pairs)
+    if text:
+        partners = {"glossary": glossary, "ensemble": ensemble, "lm": lm}
+        if unusable := [*decoding.given, *(name for name, value in partners.items() if value)]:
+            raise NextwordError(f"{flag(unusable[0])} is for a translator.")
+        language_model = nextword.load(model, kind=nextword.LanguageModel, **hardware.given)
+        figures, listed = worst_lines(language_model, data) if items else (language_model.evaluate(data).to_json(), [])
     else:
+        translator = nextword.load(model, kind=nextword.Translator, **hardware.given)
+        keywords: dict[str, Any] = {**decoding.given, **load_partners(ensemble or (), lm, lm_weight, hardware)}
+        keywords["glossary"] = read_glossary(glossary, reader.encoding) if glossary else None
         texts = reader.files(source, *target) if source and target else [data]
-        quality = loaded.evaluate(*texts, glossary=glossary and read_glossary(glossary, reader.encoding), **options)
+        quality = translator.evaluate(*texts, **keywords)
         figures, listed = quality.to_json(), [item._asdict() for item in quality.items]
-    c.show(figures | {"items": listed} if items and json else figures, json)
+    show(figures | {"items": listed} if items and json else figures, json)
     if items and not json:
-        c.emit(["", "\t".join(listed[0])] + ["\t".join(map(_cell, item.values())) for item in listed])
+        emit(["", "\t".join(listed[0])] + ["\t".join(map(_cell, item.values())) for item in listed])
 
 
 def _cell(value: Any) -> str:
@@ -147,12 +111,10 @@ def info(
     json: c.Json = False,
 ) -> None:
     """Describe a model."""
-    from nextword.models.loading import load
-
     if picture and not plot:
         raise NextwordError(f"info takes one model. To draw its learning curves in {picture}, give --plot.")
-    loaded = load(model, verify)
+    loaded = nextword.load(model, verify)
     if plot:
         loaded.plot_history(picture := picture or Path("history.png"), overwrite)
         log.info(f"Saved {picture}.")
-    c.show(loaded.info(), json)
+    show(loaded.info(), json)

@@ -3,11 +3,11 @@
 import re
 from pathlib import Path
 from pydoc_data.topics import topics
-from typing import Any
 
 from nextword.demo import grammar
 from nextword.errors import log
 from nextword.formats.lines import join_lines
+from nextword.options import Hardware
 from nextword.storage.writing import write_files
 from nextword.training.train import train_language_model, train_translator
 
@@ -39,9 +39,9 @@ def write_data(folder: Path, overwrite: bool) -> None:
     log.info(f"Wrote {', '.join(texts)} in {folder}.")
 
 
-def run_demo(seconds: float, hardware: dict[str, Any]) -> None:
+def run_demo(seconds: float, hardware: Hardware) -> None:
     print("1. A language model of Python's own reference manual\n", flush=True)
-    model = train_language_model(python_sentences(), minutes=0.6 * seconds / 60, **hardware)
+    model = train_language_model(python_sentences(), minutes=0.6 * seconds / 60, **hardware.given)
     for prompt in ("The return value of the", "If an exception is"):
         print(f"\n{prompt} ...")
         for word, probability in model.predict(prompt, top=5):
@@ -52,7 +52,7 @@ def run_demo(seconds: float, hardware: dict[str, Any]) -> None:
 
     print("\n2. An English to Urdu translator, trained on a small synthetic grammar\n", flush=True)
     train, held_out = grammar.split()
-    translator = train_translator(train, tokens="word", minutes=0.4 * seconds / 60, **hardware)
+    translator = train_translator(train, tokens="word", minutes=0.4 * seconds / 60, **hardware.given)
     print("\nSentences that it has never seen:")
     for english, urdu in zip(grammar.SHOWN, translator.translate(grammar.SHOWN)):
         print(f"  {english} → {urdu.text}")

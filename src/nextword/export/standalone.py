@@ -52,7 +52,7 @@ _TOKENS = {
 
 def write_onnx(saved: Saved, folder: str | os.PathLike[str], overwrite: bool) -> None:
     """The float32 graphs, their weights, the tokenisers, and `description.json`."""
-    folder, settings, sessions = Path(folder), saved.settings, Sessions(saved.files)
+    folder, settings, sessions = Path(folder), saved.manifest.to_json(), Sessions(saved.files)
     if (folder / MANIFEST).exists() or folder.is_file():
         raise NextwordError(f"{folder} is a {'file' if folder.is_file() else 'model'}. Export to another folder.")
 
@@ -92,6 +92,6 @@ def write_onnx(saved: Saved, folder: str | os.PathLike[str], overwrite: bool) ->
 def write_word2vec(tokeniser: Tokeniser, vectors: Floats, path: str | os.PathLike[str], overwrite: bool) -> None:
     """Tokens are spelled as in an ARPA file, so that none holds a space."""
     row = b"%s" + b" %.8g" * vectors.shape[1] + b"\n"
-    with replacing(path, overwrite) as partial, open(partial, "wb") as file:
+    with replacing(path, overwrite) as file:
         file.write(b"%d %d\n" % vectors.shape)
         file.writelines(row % (name, *vector.tolist()) for name, vector in zip(names_of(tokeniser), vectors))

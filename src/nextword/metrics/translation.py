@@ -1,10 +1,11 @@
-"""A translator's quality against references: BLEU and chrF by sacreBLEU, exact match and edit distance."""
+"""A translator's quality against references: BLEU, chrF, exact match and edit distance."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, fields
 from typing import Any, NamedTuple
 
-_BLOCK = 1_000
+from nextword.metrics.overlap import References, bleu, chrf
+from nextword.text.spaces import SPACE, nfc
 
 
 class Item(NamedTuple):
@@ -34,48 +35,51 @@ class Quality:
         return {each.name: getattr(self, each.name) for each in fields(self) if each.repr}
 
 
-def bleu(outputs: Sequence[str], references: Sequence[str]) -> float:
-    from sacrebleu import BLEU
-
-    return float(BLEU(force=True).corpus_score(outputs, [references]).score)
-
-
-def _score(metric: Any, outputs: Sequence[str], columns: Sequence[Sequence[str | None]]) -> float:
-    """`corpus_score`, in blocks: at once it would hold every reference's n-grams, at 15 kB a line."""
-    statistics, counts = [], set()
-    for at in range(0, len(outputs), _BLOCK):
-        block = slice(at, at + _BLOCK)
-        statistics += metric._extract_corpus_statistics(outputs[block], [column[block] for column in columns])
-        counts.add(metric.num_refs)
-    metric.num_refs = counts.pop() if len(counts) == 1 else -1  # For the signature; -1 says that it varies.
-    return float(metric._aggregate_and_compute(statistics).score)
+class Question(NamedTuple):
+    line: int
+    source: str
+    references: list[str]
 
 
-def judge(rows: Sequence[tuple[int, Sequence[str]]], outputs: Sequence[str], by_words: bool) -> Quality:
-    """`rows` holds each line's number, then its source and references. A blank reference is a missing one."""
+def questions_of(rows: Iterable[Sequence[str]], merge_sources: bool) -> list[Question]:
+    """From rows of a source and its references. A blank reference is a missing one.
+
+    With `merge_sources`, rows with one source are one question, as where a lexicon lists two pronunciations.
+    """
+    questions: dict[str | int, Question] = {}
+    for number, row in enumerate(rows, 1):
+        source, *references = (nfc(line).strip(SPACE) for line in row)
+        if source and any(references):
+            question = questions.setdefault(source if merge_sources else number, Question(number, source, []))
+            question.references.extend(filter(None, references))
+    return list(questions.values())
+
+
+def exact_match(outputs: Sequence[str], references: References) -> float:
+    """The per cent of outputs that are one of their references, but for the spaces between words."""
+    right = sum(output.split() in map(str.split, own) for output, own in zip(outputs, references))
+    return 100 * right / len(outputs)
+
+
+def judge(questions: Sequence[Question], outputs: Sequence[str], by_words: bool) -> Quality:
+    """`by_words` says whether the error rate counts what stands between spaces, rather than characters."""
     from rapidfuzz.distance import Levenshtein
-    from sacrebleu import BLEU, CHRF
 
-    items, exact = [], 0
-    symbols = str.split if by_words else list
-    for (number, (source, *references)), output in zip(rows, outputs):
-        errors, nearest = min(
-            (Levenshtein.distance(symbols(output), symbols(each)), each) for each in references if each
-        )
+    items, symbols = [], str.split if by_words else list
+    for (number, source, own), output in zip(questions, outputs):
+        errors, nearest = min((Levenshtein.distance(symbols(output), symbols(each)), each) for each in own)
         items.append(Item(number, source, output, nearest, errors, len(symbols(nearest))))
-        exact += output.split() == nearest.split()
-    columns: Any = [[line or None for line in column] for column in zip(*(row[1:] for _, row in rows))]
-    words, chrf = BLEU(force=True), CHRF()
+    references = [question.references for question in questions]
+    words, characters = bleu(outputs, references), chrf(outputs, references)
+    error_rate = sum(item.errors for item in items) / max(1, sum(item.symbols for item in items))
     return Quality(
-        bleu=min(100.0, _score(words, outputs, columns)),
-        chrf=_score(chrf, outputs, columns),
-        exact_match=100 * exact / len(items),
-        symbol_error_rate=min(
-            100.0, 100 * sum(item.errors for item in items) / max(1, sum(item.symbols for item in items))
-        ),
+        bleu=words.score,
+        chrf=characters.score,
+        exact_match=exact_match(outputs, references),
+        symbol_error_rate=100 * min(1.0, error_rate),
         lines=len(items),
         symbols="words" if by_words else "characters",
-        bleu_signature=str(words.get_signature()),
-        chrf_signature=str(chrf.get_signature()),
+        bleu_signature=words.signature,
+        chrf_signature=characters.signature,
         items=sorted(items, key=lambda item: (-item.errors / max(1, item.symbols), item.line)),
     )

@@ -1,15 +1,15 @@
 """From a user's decoding options to a search, for language models and translators alike."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cache, partial
+from typing import Any
 
 import numpy as np
 
-from nextword.errors import NextwordError, log
+from nextword.errors import NextwordError
 from nextword.models.base import Model
 from nextword.models.results import Output
-from nextword.options import DecodeOptions
+from nextword.options import LM_WEIGHT, DecodeKeywords, DecodeOptions
 from nextword.search.beam import TraceStep, beam_search
 from nextword.search.mixtures import Fusion, Mixture
 from nextword.search.phrases import Phrases
@@ -18,106 +18,128 @@ from nextword.search.rules import Rules
 from nextword.search.sampling import ARGMAX, Sampler, row_generators, sample, sample_steps
 from nextword.text.tokens import END, Floats, Ids, Tokeniser, split_ids
 
-
-def notice_unseen(tokeniser: Tokeniser, texts: Sequence[str]) -> None:
-    if unseen := tokeniser.unseen_in(texts):
-        more = f" and {len(unseen) - 8:,} more" if len(unseen) > 8 else ""
-        log.warning(f"Not in the model's vocabulary, so read as unknown: {', '.join(map(repr, unseen[:8]))}{more}.")
+Trace = list[TraceStep]
 
 
-def combined(model: Model, ensemble: Sequence[Model]) -> Predictor:
-    """The model's predictor, or the average of it and the others'."""
-    for other in ensemble:
-        if other.settings["task"] != model.settings["task"]:
-            raise NextwordError("An ensemble holds language models or translators, not both.")
-        if other.tokenisers != model.tokenisers:
-            raise NextwordError("The models of an ensemble must share a tokeniser. Train them with --tokens-from.")
-    parts = [each.predictor for each in (model, *ensemble)]
-    return Mixture(parts, [1 / len(parts)] * len(parts)) if ensemble else parts[0]
+class SearchKeywords(DecodeKeywords, total=False):
+    """The decoding options, and the models that can join in."""
+
+    ensemble: Model | Sequence[Model]
+    lm: Model | None
+    lm_weight: float
 
 
-def fused(predictor: Predictor, model: Model, lm: Model | None, weight: float) -> Predictor:
-    if lm is None:
-        return predictor
-    if lm.settings["task"] != "language model":
-        raise NextwordError("--lm takes a language model, not a translator.")
-    if lm.tokeniser != model.tokeniser:
-        raise NextwordError("--lm must share the model's tokeniser. Train it with --tokens-from.")
-    if not 0 <= weight <= 100:
-        raise NextwordError(f"--lm-weight must be from 0 to 100, not {weight}.")
-    return Fusion([predictor, lm.predictor], [1.0, weight])
-
-
-@dataclass
 class Search:
-    """One request's search. `beam` is 1 for argmax and 0 for sampling."""
+    """One call's search: its options, and the predictor that they make of the model."""
 
-    model: Model
-    predictor: Predictor
-    options: DecodeOptions
-    beam: int
-    min_length: int
-
-    def __post_init__(self) -> None:
-        options = self.options
-        self.banned = Phrases(self.model.tokeniser, options.ban) if options.ban else None
+    def __init__(
+        self, model: Model, keywords: Mapping[str, Any], outputs: int, searches_by_default: bool, min_length: int = 0
+    ) -> None:
+        """`outputs` is how many are wanted for each source, and `min_length` is the default."""
+        given = dict(keywords)
+        self.scorer = _with_ensemble(model, given.pop("ensemble", None) or ())  # Gives the printed probabilities.
+        self.predictor = _with_language_model(self.scorer, model, given.pop("lm", None), given.pop("lm_weight", None))
+        self.options = options = DecodeOptions.of(given)
+        self.tokeniser, self.outputs = model.tokeniser, outputs
+        self.beam = options.beam_width(outputs, searches_by_default)
+        self.min_length = min_length if options.min_length is None else options.min_length
+        self.length_penalty = model.length_penalty if options.length_penalty is None else options.length_penalty
+        self.banned = Phrases(model.tokeniser, options.ban) if options.ban else None
         self.sampler = ARGMAX
         if not self.beam:
             temperature = 1.0 if options.temperature is None else options.temperature
             self.sampler = Sampler(temperature, options.top_k, options.top_p or 1.0)
 
-    def _rules(self, max_lengths: Sequence[int], required: Sequence[Sequence[str]] = ()) -> Rules:
-        options, tokeniser = self.options, self.model.tokeniser
-        phrases = [Phrases(tokeniser, texts) for texts in required] if any(required) else None
-        if phrases:
+    def _rules(self, usual_lengths: Sequence[int], required: Sequence[Sequence[str]] = ()) -> Rules:
+        phrases = None
+        if any(required):
+            phrases = [Phrases(self.tokeniser, texts) for texts in required]
             if unwritable := [text for each in phrases for text in each.unwritable]:
                 raise NextwordError(f"The model cannot write {unwritable[0]!r}: it is not in its vocabulary.")
-            max_lengths = [most + sum(map(len, each.tokens)) for most, each in zip(max_lengths, phrases)]
-        most = [options.max_length or max(each, self.min_length) for each in max_lengths]
-        return Rules(tokeniser, most, self.min_length, options.no_repeat, self.banned, phrases)
+            usual_lengths = [length + sum(map(len, each.tokens)) for length, each in zip(usual_lengths, phrases)]
+        usual_lengths = [max(length, self.min_length) for length in usual_lengths]
+        max_lengths = [self.options.max_length or length for length in usual_lengths]
+        return Rules(self.tokeniser, max_lengths, self.min_length, self.options.no_repeat, self.banned, phrases)
 
     def _generators(self, sources: Sequence[Ids], numbers: Sequence[int]) -> Sequence[np.random.Generator]:
-        return () if self.sampler.greedy else row_generators(self.options.seed, sources, numbers)
+        if self.sampler.greedy:
+            return ()
+        if self.options.seed is None:
+            return np.random.default_rng().spawn(len(sources))
+        return row_generators(self.options.seed, sources, numbers)
 
-    def steps(self, source: Ids, prompt: Ids, max_length: int, number: int) -> Iterator[int]:
-        """One sample's tokens, as they are drawn."""
-        rules, generators = self._rules([max_length]), self._generators([source], [number])
+    def steps(self, source: Ids, prompt: Ids, usual_length: int, number: int) -> Iterator[int]:
+        """The tokens of the sample of this `number`, as they are drawn."""
+        rules, generators = self._rules([usual_length]), self._generators([source], [number])
         for _, tokens in sample_steps(self.predictor, [source], prompt, rules, self.sampler, generators):
             yield int(tokens[0])
 
-    def run(
+    def draw(
+        self, sources: Sequence[Ids], prompt: Ids, usual_lengths: Sequence[int], numbers: range
+    ) -> list[list[list[int]]]:
+        """For each source, the samples of these `numbers`. With a beam of 1, they are by argmax."""
+        count = len(numbers)
+        rows = [source for source in sources for _ in numbers]
+        generators = self._generators(rows, list(numbers) * len(sources))
+        rules = self._rules([length for length in usual_lengths for _ in numbers])
+        drawn = sample(self.predictor, rows, prompt, rules, self.sampler, generators)
+        return [drawn[start : start + count] for start in range(0, len(drawn), count)]
+
+    def best(
         self,
         sources: Sequence[Ids],
         prompt: Ids,
-        max_lengths: Sequence[int],
-        required: Sequence[Sequence[str]] = (),
-        count: int = 1,
-        traces: list[list[TraceStep]] | None = None,
-        first_number: int = 0,
+        usual_lengths: Sequence[int],
+        required: Sequence[Sequence[str]],
+        traces: list[Trace] | None,
     ) -> list[list[list[int]]]:
-        """`count` outputs for each source: samples, or the best that differ as text."""
-        if self.beam > 1 or any(required) or traces:
-            rules = self._rules(max_lengths, required)
-            penalty = self.options.length_penalty
-            if penalty is None:
-                penalty = 0.0 if self.model.settings.get("net", {}).get("textbook") else 1.0
-            wanted = count if count == 1 or self.model.tokeniser.kind != "subword" else 2 * count
-            found = beam_search(self.predictor, sources, prompt, rules, max(self.beam, 1), wanted, penalty, traces)
-            if not all(found):
-                raise NextwordError("No output can meet the required phrases, the bans and the length limits at once.")
-            outputs = [[hypothesis.tokens for hypothesis in each] for each in found]
-            return outputs if count == 1 else [self._distinct(each)[:count] for each in outputs]
-        rows = [source for source in sources for _ in range(count)]
-        generators = self._generators(rows, list(range(first_number, first_number + count)) * len(sources))
-        rules = self._rules([most for most in max_lengths for _ in range(count)])
-        drawn = sample(self.predictor, rows, prompt, rules, self.sampler, generators)
-        return [drawn[start : start + count] for start in range(0, len(drawn), count)]
+        """For each source, the best outputs of a beam search that differ as text."""
+        rules = self._rules(usual_lengths, required)
+        spellings_repeat = self.outputs > 1 and self.tokeniser.byte_tokens
+        wanted = 2 * self.outputs if spellings_repeat else self.outputs
+        found = beam_search(self.predictor, sources, prompt, rules, self.beam, wanted, self.length_penalty, traces)
+        if not all(found):
+            raise NextwordError("No output can meet the required phrases, the bans and the length limits at once.")
+        outputs = [[hypothesis.tokens for hypothesis in hypotheses] for hypotheses in found]
+        return [self._distinct(each)[: self.outputs] for each in outputs] if spellings_repeat else outputs
 
     def _distinct(self, outputs: list[list[int]]) -> list[list[int]]:
         by_text: dict[str, list[int]] = {}
         for tokens in outputs:
-            by_text.setdefault(self.model.tokeniser.decode(without_end(tokens)), tokens)
+            by_text.setdefault(self.tokeniser.decode(without_end(tokens)), tokens)
         return list(by_text.values())
+
+
+def _check_loaded(name: str, model: object) -> None:
+    if not isinstance(model, Model):
+        raise NextwordError(f"--{name} takes a loaded model, not {model!r}. Open it with nextword.load.")
+
+
+def _with_ensemble(model: Model, ensemble: Any) -> Predictor:
+    """The model's predictor, or the average of it and the others'."""
+    others = list(ensemble) if isinstance(ensemble, list | tuple) else [ensemble]
+    for other in others:
+        _check_loaded("ensemble", other)
+        if other.manifest.task != model.manifest.task:
+            raise NextwordError("An ensemble holds language models or translators, not both.")
+        if other.tokenisers != model.tokenisers:
+            raise NextwordError("The models of an ensemble must share a tokeniser. Train them with --tokens-from.")
+    parts = [each.predictor for each in (model, *others)]
+    return Mixture(parts, [1 / len(parts)] * len(parts)) if others else model.predictor
+
+
+def _with_language_model(predictor: Predictor, model: Model, lm: Model | None, weight: float | None) -> Predictor:
+    if lm is None:
+        return predictor
+    _check_loaded("lm", lm)
+    if lm.manifest.task != "language model":
+        raise NextwordError("--lm takes a language model, not a translator.")
+    if lm.tokeniser != model.tokeniser:
+        raise NextwordError("--lm must share the model's tokeniser. Train it with --tokens-from.")
+    weight = LM_WEIGHT if weight is None else weight
+    if not (isinstance(weight, int | float) and 0 <= weight <= 100):
+        raise NextwordError(f"--lm-weight must be from 0 to 100, not {weight!r}.")
+    return Fusion([predictor, lm.predictor], [1.0, weight])
 
 
 def without_end(tokens: list[int]) -> list[int]:

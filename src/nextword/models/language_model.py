@@ -1,10 +1,10 @@
-"""A language model, with strings in and out."""
+"""A language model of any family, with strings in and out."""
 
 import os
 from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
 from itertools import chain
-from typing import Any, overload
+from typing import ClassVar, TypeVar, Unpack, overload
 
 import numpy as np
 
@@ -23,27 +23,38 @@ from nextword.formats.lines import (
 )
 from nextword.metrics.perplexity import Perplexity, measure
 from nextword.models.base import Model
-from nextword.models.decoding import Search, combined, fused, notice_unseen, outputs_of, without_end
-from nextword.models.results import Candidate, Candidates, Results, Score
+from nextword.models.decoding import Search, SearchKeywords, Trace, outputs_of, without_end
+from nextword.models.results import Candidate, Candidates, Output, Results, Score
 from nextword.models.scoring import Scored
-from nextword.options import LM_WEIGHT, DecodeOptions, Hardware, check_count
-from nextword.search.beam import TraceStep
+from nextword.models.unknown import notice_many_unknown, notice_unseen
+from nextword.options import check_count
 from nextword.search.protocol import NOTHING
 from nextword.search.words import WordReader
-from nextword.storage.folder import Saved
+from nextword.storage.manifest import LanguageManifest
 from nextword.text.spaces import SPACE, nfc, split_words
-from nextword.text.tokens import END, UNKNOWN, UNKNOWN_WORD, Floats, Ids, split_ids
+from nextword.text.streaming import stream_text
+from nextword.text.tokens import END, START, UNKNOWN, UNKNOWN_WORD, Floats, Ids, split_ids
 from nextword.threads import map_threads
 
-_SAMPLE_ROWS = 64
+Answer = TypeVar("Answer")
+
+_SAMPLE_ROWS = 64  # That are drawn in one batch.
+_REMEMBERED_TOKENS = 1024  # Of the lines that it has written, when it writes the next.
 
 
 class LanguageModel(Model):
-    def __init__(self, saved: Saved, hardware: Hardware | None = None) -> None:
-        super().__init__(saved, hardware)
-        self.stream = bool(self.settings["stream"])  # Whether state carries from line to line.
-        self.line_limit = limits.line_bytes(self.stream)
-        self._longest_line = int(self.settings["longest_line"])
+    noun = "a language model"
+    manifest: LanguageManifest
+    steps_repay_threads: ClassVar[bool] = True
+
+    @property
+    def stream(self) -> bool:
+        """Whether state carries from line to line."""
+        return self.manifest.stream
+
+    @property
+    def line_limit(self) -> int:
+        return limits.line_bytes(self.stream)
 
     @cached_property
     def _reader(self) -> WordReader:
@@ -55,78 +66,102 @@ class LanguageModel(Model):
 
     def _prompt(self, text: str, keep_space: bool = False) -> Ids:
         """Only running text remembers the lines before the last."""
-        *earlier, last = split_lines(join_lines([text], self.line_limit))
+        *earlier, last = split_lines(join_lines([self.tokeniser.as_read(text)], self.line_limit))
         if not self.stream:
             earlier, last = [], last.lstrip(SPACE)
         notice_unseen(self.tokeniser, [*earlier, last])
         ids = self.tokeniser.encode_exactly([last if keep_space else last.rstrip(SPACE)])[:-1]
-        return np.concatenate([[END], self.tokeniser.encode(earlier, True) if earlier else NOTHING, ids])
+        return np.concatenate([[START], self.tokeniser.encode(earlier, True) if earlier else NOTHING, ids])
 
-    def _for_each(self, prompts: Iterable[str], answer: Callable[[str], Any]) -> list[Any]:
-        threads = self.threads if "net" in self.settings else 1  # A count model's step is too short to share.
-        return map_threads(answer, list(prompts), threads)
+    def _for_each(self, prompts: Iterable[str], answer: Callable[[str], Answer]) -> list[Answer]:
+        return map_threads(answer, list(prompts), self.threads if self.steps_repay_threads else 1)
 
     @overload
     def predict(self, prompt: str = "", top: int = 10, partial: bool = False) -> Candidates: ...
     @overload
     def predict(self, prompt: list[str], top: int = 10, partial: bool = False) -> list[Candidates]: ...
-    def predict(self, prompt: Any = "", top: int = 10, partial: bool = False) -> Any:
+    def predict(
+        self, prompt: str | list[str] = "", top: int = 10, partial: bool = False
+    ) -> Candidates | list[Candidates]:
         """The likeliest next words. With `partial`, the likeliest words that the prompt's last one begins."""
         if not isinstance(prompt, str):
             return Results(self._for_each(prompt, lambda each: self.predict(each, top, partial)))
         check_count("top", top, limits.SAMPLES)
-        typed = ""
+        prompt, typed = self.tokeniser.as_read(prompt), ""
         if partial and self.tokeniser.spaced and prompt[-1:] not in SPACE:
             typed = split_words(prompt)[-1]
             prompt = prompt.removesuffix(typed)
         return Candidates(Candidate(*each) for each in self._reader.next_words(self._prompt(prompt), top, typed))
 
-    def _search(self, options: dict[str, Any], count: int = 1, trace: bool = False) -> Search:
-        predictor = combined(self, options.pop("ensemble", ()))
-        predictor = fused(predictor, self, options.pop("lm", None), options.pop("lm_weight", LM_WEIGHT))
-        chosen = DecodeOptions.of(options)
-        if trace and chosen.samples:
+    @overload
+    def generate(
+        self, prompt: str = "", n: None = None, lines: int = 1, trace: bool = False, **options: Unpack[SearchKeywords]
+    ) -> Output: ...
+    @overload
+    def generate(
+        self, prompt: str = "", n: int = ..., lines: int = 1, trace: bool = False, **options: Unpack[SearchKeywords]
+    ) -> list[Output]: ...
+    @overload
+    def generate(
+        self, prompt: list[str], n: None = None, lines: int = 1, trace: bool = False, **options: Unpack[SearchKeywords]
+    ) -> list[Output]: ...
+    @overload
+    def generate(
+        self, prompt: list[str], n: int, lines: int = 1, trace: bool = False, **options: Unpack[SearchKeywords]
+    ) -> list[list[Output]]: ...
+    def generate(
+        self,
+        prompt: str | list[str] = "",
+        n: int | None = None,
+        lines: int = 1,
+        trace: bool = False,
+        **options: Unpack[SearchKeywords],
+    ) -> Output | list[Output] | list[list[Output]]:
+        """The prompt, continued to the end of its line: an `Output`, or a list of `n`.
+
+        It samples, unless `beam` is given. A model of running text can go on for several `lines`.
+        """
+        search = Search(self, options, check_count("n", 1 if n is None else n, limits.SAMPLES), trace)
+        if trace and not search.beam:
             raise NextwordError("--trace shows a beam search, so it cannot go with sampling.")
-        beam = 0 if chosen.samples else chosen.beam or (5 if chosen.require or trace else 0)
-        return Search(self, predictor, chosen, max(beam, count) if beam > 1 else beam, chosen.min_length or 0)
+        if isinstance(prompt, str):
+            outputs = self._continuations(search, prompt, lines, trace)
+            return outputs[0] if n is None else outputs
+        several = self._for_each(prompt, lambda each: self._continuations(search, each, lines, trace))
+        return [outputs[0] for outputs in several] if n is None else several
+
+    def _continuations(self, search: Search, prompt: str, lines: int, trace: bool) -> list[Output]:
+        ids, traces = self.encode_prompt(prompt), [Trace()] if trace else None
+        written = self._write(search, ids, lines, traces)
+        texts = [self._continued(prompt, ids, without_end(tokens)) for tokens in written]
+        outputs = outputs_of(self.tokeniser, search.scorer, texts, written, before=ids[1:].tolist(), stream=self.stream)
+        outputs[0].trace = traces[0] if traces else None
+        return Results(outputs)
+
+    def _write(self, search: Search, prompt: Ids, lines: int, traces: list[Trace] | None) -> list[list[int]]:
+        numbers, lengths = range(search.outputs), [self.manifest.longest_line]
+        if lines != 1:
+            return [list(self._tokens(search, prompt, lines, number)) for number in numbers]
+        if search.beam > 1 or search.options.require or traces:
+            check_count("n", search.outputs, limits.BEAM)
+            return search.best([NOTHING], prompt, lengths, [search.options.require], traces)[0]
+        batches = [numbers[first : first + _SAMPLE_ROWS] for first in numbers[::_SAMPLE_ROWS]]
+        drawn = map_threads(lambda batch: search.draw([NOTHING], prompt, lengths, batch)[0], batches, self.threads)
+        return list(chain.from_iterable(drawn))
 
     def _continued(self, prompt: str, ids: Ids, written: list[int]) -> str:
         """The prompt as it was typed, unknown words and all, and then what was written."""
-        if self.tokeniser.leading_space:
-            prompt = prompt.rstrip(" \t")
-        if ids[-1] == END:
-            return nfc(prompt + self.tokeniser.decode(written))
-        return nfc(prompt + self.tokeniser.decode([UNKNOWN, *written]).removeprefix(UNKNOWN_WORD))
+        if ids[-1] == START:
+            added = self.tokeniser.decode(written)
+        else:  # After another token, the first keeps the space before it.
+            added = self.tokeniser.decode([UNKNOWN, *written]).removeprefix(UNKNOWN_WORD)
+        return nfc(self.shown_prompt(prompt) + self.tokeniser.as_written(added))
 
-    def generate(
-        self, prompt: Any = "", n: int | None = None, lines: int = 1, trace: bool = False, **options: Any
-    ) -> Any:
-        """The prompt, continued to the end of its line: an `Output`, or a list of `n`.
-
-        It samples, unless `beam` is given. `options` are those of `DecodeOptions`, with `ensemble`, `lm` and
-        `lm_weight`. A model of running text can go on for several `lines`.
-        """
-        if not isinstance(prompt, str):
-            return self._for_each(prompt, lambda each: self.generate(each, n, lines, trace, **options))
-        count = check_count("n", 1 if n is None else n, limits.SAMPLES)
-        scorer = combined(self, options.get("ensemble", ()))
-        search, ids = self._search(options, count, trace), self.encode_prompt(prompt)
-        most, traces = [self._longest_line], list[list[TraceStep]]([[]]) if trace else None
-        if lines != 1:
-            written = [list(self._tokens(search, ids, lines, number)) for number in range(count)]
-        elif search.beam > 1 or search.options.require or trace:
-            check_count("n", count, limits.BEAM)
-            (written,) = search.run([NOTHING], ids, most, [search.options.require], count, traces)
-        else:
-
-            def draw(first: int) -> list[list[int]]:
-                return search.run([NOTHING], ids, most, count=min(_SAMPLE_ROWS, count - first), first_number=first)[0]
-
-            written = [each for part in map_threads(draw, range(0, count, _SAMPLE_ROWS), self.threads) for each in part]
-        texts = [self._continued(prompt, ids, without_end(tokens)) for tokens in written]
-        outputs = outputs_of(self.tokeniser, scorer, texts, written, before=ids[1:].tolist(), stream=self.stream)
-        outputs[0].trace = traces[0] if traces else None
-        return outputs[0] if n is None else Results(outputs)
+    def shown_prompt(self, prompt: str) -> str:
+        """The prompt as it stands before its continuation, whose first token may bring its own space."""
+        if not self.tokeniser.leading_space:
+            return prompt
+        return prompt[: len(self.tokeniser.as_read(prompt).rstrip(" \t"))]
 
     def _tokens(self, search: Search, prompt: Ids, lines: int, number: int) -> Iterator[int]:
         check_count("lines", lines, limits.SAMPLES)
@@ -136,29 +171,24 @@ class LanguageModel(Model):
             raise NextwordError("--lines is for a model trained with --stream. For more samples give -n.")
         for line in range(lines):
             written = []
-            for token in search.steps(NOTHING, prompt, self._longest_line, number + line * limits.SAMPLES):
+            for token in search.steps(NOTHING, prompt, self.manifest.longest_line, number + line * limits.SAMPLES):
                 written.append(token)
                 yield token
             if written[-1] != END and line + 1 < lines:
                 written.append(END)
                 yield END
-            prompt = np.concatenate([prompt[-1024:], written])
+            prompt = np.concatenate([prompt[-_REMEMBERED_TOKENS:], written])
 
-    def generate_tokens(self, prompt: Ids, lines: int = 1, number: int = 0, **options: Any) -> Iterator[int]:
+    def generate_tokens(
+        self, prompt: Ids, lines: int = 1, number: int = 0, **options: Unpack[SearchKeywords]
+    ) -> Iterator[int]:
         """The ids that `generate` draws for its sample of this `number`, after those of `encode_prompt`."""
-        return self._tokens(self._search(options), prompt, lines, number)
+        return self._tokens(Search(self, options, 1, False), prompt, lines, number)
 
-    def generate_stream(self, prompt: str = "", lines: int = 1, **options: Any) -> Iterator[str]:
+    def generate_stream(self, prompt: str = "", lines: int = 1, **options: Unpack[SearchKeywords]) -> Iterator[str]:
         """What `generate` would add to the prompt, a piece at a time, as it is drawn."""
         ids = self.encode_prompt(prompt)
-        held, spell = "", self.tokeniser.speller(ids[-1])
-        for token in self.generate_tokens(ids, lines, **options):
-            held = nfc(held + spell(token))
-            if len(held) > 1:  # The last character waits, as an accent may join it.
-                yield held[:-1]
-                held = held[-1]
-        if rest := (held + spell(END))[:-1].removesuffix("\n"):
-            yield rest
+        yield from stream_text(self.tokeniser, self.generate_tokens(ids, lines, **options), ids[-1])
 
     def _encode(self, chunk: bytes) -> Ids:
         return self.tokeniser.encode(split_lines(chunk), self.stream, self.threads)
@@ -171,14 +201,22 @@ class LanguageModel(Model):
             ids = self._encode(chunk)
             if self.stream:
                 logprobs, carried = self.predictor.score_stream(ids, carried)
-            yield Scored(chunk, ids, logprobs if self.stream else self.predictor.score_lines(ids))
+            else:
+                logprobs = self.predictor.score_lines(ids)
+            yield Scored(chunk, ids, logprobs)
+
+    def _noticing_unknown(self, parts: Iterable[Scored]) -> Iterator[Scored]:
+        noticed = False
+        for scored in parts:
+            noticed = noticed or notice_many_unknown(self.tokeniser, scored.chunk, scored.ids)
+            yield scored
 
     def score_chunks(
         self, chunks: Iterable[bytes], words: bool = False, start: bool = True, end: bool = True
     ) -> Iterator[Scored]:
-        """Scores chunks of UTF-8 lines as they come, in constant memory."""
+        """Scores chunks of UTF-8 lines as they come, in constant memory. Running text goes on from one to the next."""
         state = None
-        for scored in self._scored(chunks, start):
+        for scored in self._noticing_unknown(self._scored(chunks, start)):
             scored.with_end = end
             if words:
                 breaks: list[Floats] | None = None
@@ -191,7 +229,7 @@ class LanguageModel(Model):
     def score(self, lines: str, words: bool = False, start: bool = True, end: bool = True) -> Score: ...  # type: ignore[overload-overlap]
     @overload
     def score(self, lines: Text, words: bool = False, start: bool = True, end: bool = True) -> list[Score]: ...
-    def score(self, lines: Any, words: bool = False, start: bool = True, end: bool = True) -> Any:
+    def score(self, lines: Text, words: bool = False, start: bool = True, end: bool = True) -> Score | list[Score]:
         """Each line's log-probability, and with `words` each word's surprisal. `lines` may be a `Path`."""
         if isinstance(lines, str):
             return self.score([lines], words, start, end)[0]
@@ -199,15 +237,11 @@ class LanguageModel(Model):
         if isinstance(lines, os.PathLike | TextFile):
             chunks = read_chunks(lines, self.line_limit)
         else:
-            chunks = [join_lines(list(map(one_line, part)), self.line_limit) for part in batched(lines, 4096)]
+            chunks = [join_lines(list(map(one_line, part)), self.line_limit) for part in batched(lines, 4096)]  # type: ignore[arg-type]
         return Results(chain.from_iterable(each.scores() for each in self.score_chunks(chunks, words, start, end)))
 
     def evaluate(self, text: Text, encoding: str = "utf-8") -> Perplexity:
         """Perplexity and bits per byte. Blank lines count only in running text."""
         chunks = read_chunks(in_encoding(text, encoding), self.line_limit)
-        parts = ((each.chunk, each.ids, each.logprobs) for each in self._scored(chunks, True))
-        return measure(parts, self.stream, name_of(text))
-
-    def hidden_states(self, text: str) -> Floats:
-        """[1 + tokens, H]: the vector h after the start symbol, and after each token of the text."""
-        return self.net.on_cpu.hidden_states([self.tokeniser.encode([one_line(text)])], [NOTHING])
+        parts = self._noticing_unknown(self._scored(chunks, True))
+        return measure(((each.chunk, each.ids, each.logprobs) for each in parts), self.stream, name_of(text))

@@ -1,23 +1,25 @@
 """A count model: a language model with ARPA, pruning and a word-by-word state. It never imports PyTorch."""
 
-import os
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any, NamedTuple, Self, TypeAlias
+from typing import NamedTuple, Self, TypeAlias
 
 import numpy as np
 
-from nextword.errors import NextwordError
-from nextword.models.base import pack_tokenisers
+from nextword.errors import NextwordError, log
 from nextword.models.language_model import LanguageModel
 from nextword.models.scoring import Scored
+from nextword.models.tokenisers import pack_tokeniser
 from nextword.ngram.lexicon import Lexicon
 from nextword.ngram.lookup import LN10, NgramPredictor, score
 from nextword.ngram.trie import Trie
 from nextword.options import Hardware, check_count
 from nextword.storage.folder import Saved
-from nextword.storage.writing import replacing
+from nextword.storage.manifest import NgramManifest, Ngrams, Training
+from nextword.storage.writing import AnyPath, replacing
+from nextword.text.spaces import has_combining_marks
 from nextword.text.tokens import END, UNKNOWN, Ids, Tokeniser
 from nextword.text.words import Words
 from nextword.threads import stream_threads
@@ -25,7 +27,9 @@ from nextword.threads import stream_threads
 State: TypeAlias = tuple[int, ...]
 """Opaque and hashable. Equal states give equal futures, so a decoder may merge them."""
 
+KENLM_ORDER = 6  # The highest that KenLM loads, as it is usually built.
 _SMALL_CHUNK = 2_000  # Bytes. Under this, building the compiled lexicon is not worth it.
+_UNTRAINED = Training(workers=0)
 
 
 class WordScore(NamedTuple):
@@ -40,75 +44,85 @@ class WordScore(NamedTuple):
 
 
 class NgramModel(LanguageModel):
-    def __init__(self, saved: Saved, hardware: Hardware | None = None) -> None:
-        super().__init__(saved, hardware)
-        self.trie = Trie.from_files(saved.files, self.settings["ngram"]["counts"])
-        self.order = self.trie.order
-        if self.trie.size != len(self.tokeniser):
+    noun = "an n-gram model"
+    manifest: NgramManifest
+    predictor: NgramPredictor
+    steps_repay_threads = False
+
+    def __init__(self, saved: Saved[NgramManifest], hardware: Hardware) -> None:
+        self.trie = trie = Trie.from_files(saved.files, saved.manifest.ngram.counts)
+        super().__init__(saved, hardware, lambda: NgramPredictor(trie))
+        self.order = trie.order
+        if trie.size != len(self.tokeniser):
             raise NextwordError("The model is damaged: its n-grams and its tokeniser differ in size.")
 
     @classmethod
-    def of(cls, trie: Trie, tokeniser: Tokeniser, hardware: Hardware, about: dict[str, Any], **settings: Any) -> Self:
-        """`about` says how the n-grams came to be, and `settings` replaces the defaults."""
-        entries, files = pack_tokenisers([tokeniser])
-        defaults = {
-            "task": "language model",
-            "arch": "ngram",
-            "stream": False,
-            "longest_line": 200 if tokeniser.kind == "word" else 1_000,
-            "training": {"steps": 0, "tokens": 0, "workers": 0, "seconds": 0},
-        }
-        own = {
-            "parameters": sum(trie.counts) + sum(trie.counts[:-1]),
-            "ngram": about | {"order": trie.order, "counts": trie.counts},
-        }
-        return cls(Saved(defaults | settings | entries | own, files | trie.files()), hardware)
+    def of(
+        cls,
+        trie: Trie,
+        tokeniser: Tokeniser,
+        hardware: Hardware,
+        about: Ngrams,
+        arch: str = "ngram",
+        stream: bool = False,
+        longest_line: int | None = None,
+        training: Training = _UNTRAINED,
+    ) -> Self:
+        """`about` says how the n-grams came to be."""
+        tokens, files = pack_tokeniser(tokeniser)
+        manifest = NgramManifest(
+            arch=arch,
+            tokens=tokens,
+            parameters=sum(trie.counts) + sum(trie.counts[:-1]),
+            training=training,
+            stream=stream,
+            longest_line=longest_line or (200 if tokeniser.whole_words else 1_000),
+            ngram=replace(about, order=trie.order, counts=trie.counts),
+        )
+        return cls(Saved(manifest, files | trie.files()), hardware)
 
     @classmethod
     def from_arpa(cls, path: Path, encoding: str, hardware: Hardware) -> Self:
         from nextword.ngram.arpa_reading import read_arpa
 
-        return cls.of(*read_arpa(path, encoding, hardware.cores), hardware, {"smoothing": "imported from ARPA"})
+        model = cls.of(*read_arpa(path, encoding, hardware.cores), hardware, Ngrams(smoothing="imported from ARPA"))
+        model.saved = replace(model.saved, path=path)
+        return model
 
-    def export_arpa(self, path: str | os.PathLike[str], overwrite: bool = False) -> None:
+    def export_arpa(self, path: AnyPath, overwrite: bool = False) -> None:
         """Writes an ARPA file, gzipped if its name ends in `.gz`."""
         from nextword.ngram.arpa_writing import write_arpa
 
         if self.stream:
             raise NextwordError("ARPA cannot hold n-grams that run across line ends. Train without --stream.")
-        with replacing(path, overwrite) as partial:
-            write_arpa(self.trie, self.tokeniser, partial, self.threads, self.settings["ngram"].get("note", ""))
+        gzipped = Path(path).suffix.lower() == ".gz"
+        with self._exporting(), replacing(path, overwrite) as file:
+            write_arpa(self.trie, self.tokeniser, file, gzipped, self.threads, self.manifest.ngram.note)
+        if self.order > KENLM_ORDER:
+            log.warning(f"The order is {self.order}. KenLM loads up to {KENLM_ORDER}, unless it is built for more.")
+        if self.tokeniser.normal_form == "NFD" and has_combining_marks(self.tokeniser.spell(range(self.trie.size))):
+            log.warning("This model's accents are tokens of their own, so give other programs their text in NFD.")
 
     def prune(self, ngrams: int | None = None, megabytes: float | None = None) -> Self:
         """A smaller model, by entropy pruning: at most so many n-grams in all, or so large a folder."""
-        from nextword.ngram.reshaping import importances, keep_best, renormalise
+        from nextword.ngram.reshaping import prune_to_size
 
         if (ngrams is None) == (megabytes is None):
             raise NextwordError("Give one size to prune to: --ngrams or --megabytes.")
-        trie = self.trie
-        least = len(self.tokeniser.data) + 16 * (trie.size + self.order) + 4_000  # With room for model.json.
-        if ngrams is not None and check_count("ngrams", ngrams, 2**62) < trie.size:
-            raise NextwordError(f"--ngrams must be at least {trie.size:,}, as every 1-gram is kept.")
-        if megabytes is not None and not megabytes * 1e6 >= least:
-            raise NextwordError(f"--megabytes must be at least {least / 1e6 + 0.005:.2f}, as every 1-gram is kept.")
-        room = float("inf") if megabytes is None else megabytes * 1e6 - least
-        count = min(sum(trie.counts), ngrams or 2**62) - trie.size
-
-        def size(trie: Trie) -> int:
-            return sum(table.nbytes for table in trie.files().values()) - trie.levels[0].nbytes
-
-        if self.order == 1 or (count == sum(trie.counts[1:]) and size(trie) <= room):
+        unigrams = self.trie.size
+        least_bytes = len(self.tokeniser.data) + 16 * (unigrams + self.order) + 4_000  # With room for model.json.
+        if ngrams is not None and check_count("ngrams", ngrams, 2**62) < unigrams:
+            raise NextwordError(f"--ngrams must be at least {unigrams:,}, as every 1-gram is kept.")
+        if megabytes is not None and not megabytes * 1e6 >= least_bytes:
+            least = least_bytes / 1e6 + 0.005
+            raise NextwordError(f"--megabytes must be at least {least:.2f}, as every 1-gram is kept.")
+        room = float("inf") if megabytes is None else megabytes * 1e6 - least_bytes
+        trie = prune_to_size(self.trie, (ngrams or 2**62) - unigrams, room, self.threads)
+        if trie is self.trie:
             return self
-        worths, count = importances(trie, self.threads), int(min(count, room / 8))
-        while size(trie := keep_best(self.trie, worths, count, self.threads)) > room and count:
-            count = int(count * 0.998 * room / size(trie))
-        renormalise(trie, self.threads)
-        about = self.settings["ngram"] | {"entropy_pruned_from": sum(self.trie.counts)}
-        return self.of(trie, self.tokeniser, self.hardware, about, **self.settings)
-
-    @cached_property
-    def predictor(self) -> NgramPredictor:
-        return NgramPredictor(self.trie)
+        old = self.manifest
+        about = replace(old.ngram, entropy_pruned_from=sum(self.trie.counts))
+        return self.of(trie, self.tokeniser, self.hardware, about, old.arch, old.stream, old.longest_line, old.training)
 
     @cached_property
     def _lexicon(self) -> Lexicon:

@@ -10,7 +10,7 @@ from nextword.pictures.tree import beam_tree
 from nextword.pictures.words import attention_map, bars, ranked, surprisals
 from nextword.search.beam import TraceStep
 from nextword.text.spaces import nfc
-from nextword.text.tokens import END, Floats, Tokeniser
+from nextword.text.tokens import Floats, Tokeniser
 
 Result = TypeVar("Result")
 _MOST_SHOWN = 20  # Results that a notebook draws.
@@ -107,10 +107,8 @@ class Output:
         """Each word, with the product of its tokens' probabilities. Without spaces, each run of whole characters."""
         words: list[tuple[bytes, float]] = []
         for token, logprob in zip(self.ids, self.token_logprobs.tolist()):
-            piece = self._tokeniser.pieces[token]
-            begins = piece[:1].isspace() if self._tokeniser.spaced else not 0x80 <= piece[0] < 0xC0
-            spelled, before = (b"", 0.0) if begins or not words else words.pop()
-            words.append((b"" if token == END else spelled + piece, before + logprob))
+            spelled, before = (b"", 0.0) if self._tokeniser.word_breaks[token] or not words else words.pop()
+            words.append((spelled + self._tokeniser.pieces[token], before + logprob))
         return [(nfc(word.decode(errors="replace").strip()), math.exp(total)) for word, total in words if word.strip()]
 
     def pictures(self) -> dict[str, str]:

@@ -54,5 +54,9 @@ class Scored:
         for index, (line, start, stop) in enumerate(zip(lines, self.starts, self.starts[1:])):
             ids = self.ids[start:stop]
             bits = reader.surprisals(ids, self.logprobs[start:stop], breaks[index] if breaks else None)
-            names = split_words(line) if reader.tokeniser.spaced else map(reader.tokeniser.label, ids)
+            names = (
+                split_words(reader.tokeniser.as_read(line))
+                if reader.tokeniser.spaced
+                else map(reader.tokeniser.label, ids)
+            )
             self.words.append(list(map(Surprisal, names, bits)))

@@ -1,11 +1,10 @@
 """A translator, with strings in and out."""
 
-import bisect
 import itertools
 import math
 import os
-from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, overload
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, Unpack, overload
 
 import numpy as np
 
@@ -13,44 +12,54 @@ from nextword import limits
 from nextword.errors import NextwordError, log, plural
 from nextword.formats.lines import Text, TextFile, join_lines, name_of, one_line, read_lines, split_lines
 from nextword.formats.pairs import Pairs, aligned_lines, pairs_name, read_pairs
-from nextword.metrics.translation import Quality, judge
-from nextword.models.base import Model
-from nextword.models.decoding import Search, combined, fused, notice_unseen, outputs_of, without_end
-from nextword.models.results import Output, Results
+from nextword.metrics.translation import Quality, judge, questions_of
+from nextword.models.batching import source_batches
+from nextword.models.decoding import Search, SearchKeywords, Trace, outputs_of, without_end
+from nextword.models.neural import NeuralModel
+from nextword.models.results import Output, Results, Score
 from nextword.models.scoring import Scored
-from nextword.options import LM_WEIGHT, DecodeOptions, Hardware, check_count
-from nextword.search.beam import TraceStep
+from nextword.models.tokenisers import unpack_tokeniser
+from nextword.models.unknown import notice_unseen
+from nextword.options import Hardware, check_count
 from nextword.search.phrases import holds
-from nextword.search.protocol import source_width
 from nextword.search.words import WordReader
 from nextword.storage.folder import Saved
-from nextword.text.spaces import SPACE, nfc
-from nextword.text.tokens import END, Floats, Ids, Tokeniser, split_ids
-from nextword.threads import even_ranges, map_threads
+from nextword.storage.manifest import TranslatorManifest
+from nextword.text.spaces import nfc
+from nextword.text.tokens import END, START, Floats, Ids, Tokeniser, split_ids
+from nextword.threads import map_threads
 
-BEAM = 5
 _WIDEST_FAST_BEAM = 64
-_LINES, _ROWS, _SOURCE_TOKENS = 160, 400, 4096  # The most in a batch; a row is a branch.
-_FEW_LINES = 12  # So few do not repay a second thread.
+_LINES, _BRANCHES = 160, 400  # The most in a batch, on the fast path. Otherwise half as many.
 
 
-class Translator(Model):
-    def __init__(self, saved: Saved, hardware: Hardware | None = None) -> None:
+class TranslateKeywords(SearchKeywords, total=False):
+    n_best: int | None
+    prefix: str  # Every output begins with it.
+    glossary: Mapping[str, str] | None  # Where a source holds a key, its output holds the value.
+    attention: bool
+    trace: bool
+    first_line: int  # The number that notices give to the first line.
+
+
+class Translator(NeuralModel):
+    noun = "a translator"
+    saved: Saved[TranslatorManifest]
+    manifest: TranslatorManifest
+
+    def __init__(self, saved: Saved[TranslatorManifest], hardware: Hardware) -> None:
         super().__init__(saved, hardware)
-        shared = self.settings["source_tokens"] == self.settings["tokens"]
-        self.source_tokeniser = self.tokeniser if shared else self._unpack_tokeniser("source_tokens")
-        # Whether the symbol error rate counts what stands between spaces, rather than characters.
-        self.errs_by_words = self.tokeniser.spaced and not self.settings["target_is_one_word"]
-        self._ratio, self._slack = (self.settings["output_length"][key] for key in ("ratio", "slack"))
+        self.source_tokeniser = self.tokeniser
+        if self.manifest.source_tokens != self.manifest.tokens:
+            self.source_tokeniser = unpack_tokeniser(self.manifest.source_tokens, saved.files)
 
     @property
     def tokenisers(self) -> list[Tokeniser]:
         return [self.source_tokeniser, self.tokeniser]
 
-    def _sources(self, lines: list[str], first_line: int = 1, notices: bool = True) -> list[Ids]:
+    def _sources(self, lines: list[str], first_line: int = 1) -> list[Ids]:
         lines = split_lines(join_lines(lines)) if lines else []
-        if notices:
-            notice_unseen(self.source_tokeniser, lines)
+        notice_unseen(self.source_tokeniser, lines)
         sources = split_ids(self.source_tokeniser.encode(lines, threads=self.threads))
         for index, source in enumerate(sources):
             if len(source) > limits.SOURCE_TOKENS:
@@ -62,81 +71,78 @@ class Translator(Model):
         return sources
 
     @overload
-    def translate(self, sources: str, **options: Any) -> Output: ...
+    def translate(self, sources: str, **options: Unpack[TranslateKeywords]) -> Output: ...  # type: ignore[overload-overlap]
     @overload
-    def translate(self, sources: Text, **options: Any) -> list[Output]: ...
-    def translate(
-        self,
-        sources: Any,
-        *,
-        n_best: int | None = None,
-        prefix: str = "",
-        glossary: Mapping[str, str] | None = None,
-        ensemble: Sequence[Model] = (),
-        lm: Model | None = None,
-        lm_weight: float = LM_WEIGHT,
-        attention: bool = False,
-        trace: bool = False,
-        first_line: int = 1,
-        notices: bool = True,
-        **options: Any,
-    ) -> Any:
-        """Each line's translation, by a beam of 5 unless `options`, those of `DecodeOptions`, say otherwise.
+    def translate(self, sources: Text, **options: Unpack[TranslateKeywords]) -> list[Output]: ...
+    def translate(self, sources: Text, **options: Unpack[TranslateKeywords]) -> Output | list[Output]:
+        """Each line's translation, by a beam of 5 unless the options say otherwise."""
+        n_best, prefix, glossary = options.pop("n_best", None), options.pop("prefix", ""), options.pop("glossary", None)
+        attention, trace = options.pop("attention", False), options.pop("trace", False)
+        first_line, lines = options.pop("first_line", 1), _lines(sources)
+        search = self._search(options, n_best, prefix, bool(glossary), trace)
+        encoded = self._sources(lines, first_line)
+        required = [self._required(line, search.options.require, glossary, prefix) for line in lines]
+        traces = [Trace() for _ in lines] if trace else None
+        written = self._write(search, encoded, self._prefix(prefix), required, traces)
+        if not search.options.max_length:
+            _notice_stopped([first_line + row for row, (best, *_) in enumerate(written) if best and best[-1] != END])
+        results = Results[Output]()
+        for row, outputs in enumerate(self._outputs(search, encoded, written)):
+            results.append(best := outputs[0])
+            best.alternatives = outputs if n_best else []
+            best.trace = traces[row] if traces else None
+            if attention and best.ids:
+                best.attention = self.net.on_cpu.attention(encoded[row], np.array(best.ids))
+                best.source_tokens = list(map(self.source_tokeniser.label, encoded[row]))
+        return results[0] if isinstance(sources, str) else results
 
-        Every output begins with `prefix`. Where a source holds a key of `glossary`, its output holds the value.
-        The `notices`, of unknown words and outputs cut short, number the lines from `first_line`.
-        """
-        lines = _lines(sources)
-        chosen = DecodeOptions.of(options)
+    def _search(self, keywords: Mapping[str, Any], n_best: int | None, prefix: str, terms: bool, trace: bool) -> Search:
         count = 1 if n_best is None else check_count("n_best", n_best, limits.BEAM)
-        if chosen.samples and (glossary or trace):
+        search = Search(self, keywords, count, searches_by_default=True, min_length=0 if prefix else 1)
+        options = search.options
+        if options.samples and (terms or trace):
             raise NextwordError("--glossary and --trace need beam search, so they cannot go with sampling.")
-        scorer = combined(self, ensemble)
-        beam = 0 if chosen.samples else max(chosen.beam or BEAM, count)
         # The speed-ups were checked on plain search alone.
-        constrained = bool(ensemble or lm or prefix or glossary or chosen.require or chosen.ban or chosen.no_repeat)
-        plain = 0 < beam <= _WIDEST_FAST_BEAM and not (constrained or chosen.exact or trace)
-        predictor = self.net.fast if plain else fused(scorer, self, lm, lm_weight)
-        search = Search(
-            self, predictor, chosen, beam, int(not prefix) if chosen.min_length is None else chosen.min_length
-        )
-        encoded, forced = self._sources(lines, first_line, notices), self._prefix(prefix)
-        prompt = np.array([END, *forced])
-        written: list[list[list[int]]] = [[[]] for _ in lines]
-        traces: list[list[TraceStep]] = [[] for _ in lines]
+        constrained = prefix or terms or options.require or options.ban or options.no_repeat
+        alone = search.predictor is self.predictor
+        if alone and 0 < search.beam <= _WIDEST_FAST_BEAM and not (constrained or options.exact or trace):
+            search.predictor = self.net.fast
+        return search
 
-        def run(rows: list[int]) -> None:
-            batch = [encoded[row] for row in rows]
-            most = [math.ceil(self._ratio * len(source)) + self._slack for source in batch]
-            required = (
-                [self._required(lines[row], chosen.require, glossary, prefix) for row in rows] if constrained else ()
-            )
-            found = search.run(batch, prompt, most, required, count, [traces[row] for row in rows] if trace else None)
+    def _write(
+        self,
+        search: Search,
+        sources: list[Ids],
+        forced: list[int],
+        required: list[list[str]],
+        traces: list[Trace] | None,
+    ) -> list[list[list[int]]]:
+        """The tokens of each source's outputs. A blank source has one output, of no tokens."""
+        prompt, limit = np.array([START, *forced]), self.manifest.output_length
+        written: list[list[list[int]]] = [[[]] for _ in sources]
+
+        def write_batch(rows: list[int]) -> None:
+            batch, phrases = [sources[row] for row in rows], [required[row] for row in rows]
+            lengths = [math.ceil(limit.ratio * len(source)) + limit.slack for source in batch]
+            if search.beam > 1 or any(phrases) or traces:
+                found = search.best(batch, prompt, lengths, phrases, traces and [traces[row] for row in rows])
+            else:
+                found = search.draw(batch, prompt, lengths, range(search.outputs))
             for row, outputs in zip(rows, found):
                 written[row] = [forced + tokens for tokens in outputs]
 
-        rows = min(_LINES, _ROWS // max(beam, count))
-        map_threads(
-            run, _batches(encoded, rows if predictor is self.net.fast else rows // 2, self.threads), self.threads
-        )
-        if notices and not chosen.max_length:
-            _notice_stopped([first_line + row for row, (best, *_) in enumerate(written) if best and best[-1] != END])
+        max_lines = min(_LINES, _BRANCHES // max(search.beam, search.outputs))
+        if search.predictor is not self.net.fast:
+            max_lines //= 2
+        map_threads(write_batch, source_batches(sources, max_lines, self.threads), self.threads)
+        return written
 
+    def _outputs(self, search: Search, sources: list[Ids], written: list[list[list[int]]]) -> list[list[Output]]:
         flat = [tokens for outputs in written for tokens in outputs]
-        texts = [self.tokeniser.decode(without_end(tokens)) for tokens in flat]
-        owners = [source for source, outputs in zip(encoded, written) for _ in outputs]
-        every, results = iter(outputs_of(self.tokeniser, scorer, texts, flat, owners)), Results[Output]()
-        for source, outputs, steps in zip(encoded, written, traces):
-            group = list(itertools.islice(every, len(outputs)))
-            results.append(best := group[0])
-            if n_best:
-                best.alternatives = group
-            if trace:
-                best.trace = steps
-            if attention and best.ids:
-                best.attention = self.net.on_cpu.attention(source, np.array(best.ids))
-                best.source_tokens = list(map(self.source_tokeniser.label, source))
-        return results[0] if isinstance(sources, str) else results
+        texts = [self.tokeniser.as_written(self.tokeniser.decode(without_end(tokens))) for tokens in flat]
+        owners = [source for source, outputs in zip(sources, written) for _ in outputs]
+        every = iter(outputs_of(self.tokeniser, search.scorer, texts, flat, owners))
+        return [list(itertools.islice(every, len(outputs))) for outputs in written]
 
     def _prefix(self, prefix: str) -> list[int]:
         if not prefix:
@@ -146,45 +152,59 @@ class Translator(Model):
         return list(self.tokeniser.encode([one_line(prefix)])[:-1].tolist())
 
     def _required(self, line: str, always: Sequence[str], glossary: Mapping[str, str] | None, prefix: str) -> list[str]:
+        """The phrases that this line's translation must hold, and its prefix does not."""
+        if not (always or glossary):
+            return []
         line, spaced = nfc(line), self.source_tokeniser.spaced
         terms = [target for source, target in (glossary or {}).items() if source and holds(line, nfc(source), spaced)]
         return [each for each in dict.fromkeys([*always, *terms]) if each and not holds(nfc(prefix), nfc(each))]
 
-    def score(self, sources: Any, targets: Any, words: bool = False) -> Any:
+    @overload
+    def score(self, sources: str, targets: str, words: bool = False) -> Score: ...  # type: ignore[overload-overlap]
+    @overload
+    def score(self, sources: Text, targets: Text, words: bool = False) -> list[Score]: ...
+    def score(self, sources: Text, targets: Text, words: bool = False) -> Score | list[Score]:
         """log P(target | source) for given translations: a `Score` for two strings, or a list for two lists."""
         lines, references = _lines(sources), _lines(targets)
         if len(lines) != len(references):
             raise NextwordError(f"There are {plural(len(lines), 'source')} but {plural(len(references), 'target')}.")
-        if not lines:
-            return []
-        chunk, encoded = join_lines(references), self._sources(lines)
+        scores = Results(self.score_pairs(lines, references, words).scores() if lines else [])
+        return scores[0] if isinstance(sources, str) else scores
+
+    def score_pairs(self, sources: list[str], targets: list[str], words: bool = False) -> Scored:
+        chunk, encoded = join_lines(targets), self._sources(sources)
         ids = self.tokeniser.encode(split_lines(chunk))
         scored = Scored(chunk, ids, self.predictor.score_lines(ids, encoded))
         if words:
             reader = WordReader(self.predictor, self.tokeniser)
             breaks = None if reader.tokens_are_words else reader.break_logprobs(split_ids(ids), False, None, encoded)[0]
             scored.add_words(reader, split_lines(chunk), breaks)
-        return scored.scores()[0] if isinstance(sources, str) else Results(scored.scores())
+        return scored
 
-    def evaluate(self, pairs: Pairs | Text, *references: Text, **options: Any) -> Quality:
+    def evaluate(self, pairs: Pairs | Text, *references: Text, **options: Unpack[TranslateKeywords]) -> Quality:
         """BLEU, chrF and error rates: on pairs, or on a source text and one or more reference texts."""
         rows: Iterable[tuple[str, ...]]
         if references:
             rows, name = aligned_lines(pairs, *references), name_of(pairs)  # type: ignore[arg-type]
         else:
             rows, name = read_pairs(pairs), pairs_name(pairs)  # type: ignore[arg-type]
-        cleaned = ([nfc(line).strip(SPACE) for line in row] for row in rows)
-        numbered = [(number, row) for number, row in enumerate(cleaned, 1) if row[0] and any(row[1:])]
-        if not numbered:
+        return self.judge(rows, lambda sources: self.translate(sources, **options), name)
+
+    def judge(
+        self, rows: Iterable[Sequence[str]], translate: Callable[[list[str]], list[Output]], name: str = "the pairs"
+    ) -> Quality:
+        """Measures what `translate` gives for rows of a source and its references, as suits this model's text."""
+        questions = questions_of(rows, merge_sources=self.manifest.training.plan.by_exact_match)
+        if not questions:
             raise NextwordError(f"There is no text in {name}.")
-        outputs = self.translate([row[0] for _, row in numbered], **options)
-        return judge(numbered, [output.text for output in outputs], self.errs_by_words)
+        outputs = translate([question.source for question in questions])
+        by_words = self.tokeniser.spaced and not self.manifest.target_is_one_word
+        return judge(questions, [output.text for output in outputs], by_words)
 
     def hidden_states(self, source: str, target: str) -> Floats:
         """[1 + tokens, H]: the decoder's vector h before each token of the target, and before its end."""
-        return self.net.on_cpu.hidden_states(
-            [self.tokeniser.encode([one_line(target)])], self._sources([one_line(source)])
-        )
+        targets, sources = [self.tokeniser.encode([one_line(target)])], self._sources([one_line(source)])
+        return self.net.on_cpu.hidden_states(targets, sources)
 
 
 def _notice_stopped(lines: list[int]) -> None:
@@ -197,22 +217,3 @@ def _lines(text: Any) -> list[str]:
     if isinstance(text, os.PathLike | TextFile):
         return list(read_lines(text))
     return [one_line(line) for line in ([text] if isinstance(text, str) else text)]
-
-
-def _batches(sources: list[Ids], most: int, threads: int) -> list[list[int]]:
-    """The lines that are not blank. A batch has one padded width, unless there are too few lines to fill those."""
-    order = sorted((row for row, each in enumerate(sources) if len(each) > 1), key=lambda row: len(sources[row]))
-    lengths = [len(sources[row]) for row in order]
-    if 0 < len(order) <= most and len(order) * lengths[-1] <= _SOURCE_TOKENS:
-        work = list(itertools.accumulate(length**1.5 for length in lengths))  # A long line also takes more steps.
-        parts = min(threads, -(-len(order) // _FEW_LINES))
-        cuts = [0, *(bisect.bisect(work, work[-1] * part / parts) for part in range(1, parts)), len(order)]
-        return [order[start:stop] for start, stop in itertools.pairwise(cuts) if start < stop]
-    most, batches = min(most, -(-len(sources) // threads)), []
-    for width, group in itertools.groupby(order, lambda row: source_width(len(sources[row]))):
-        rows = list(group)
-        parts = -(-len(rows) // max(1, min(most, _SOURCE_TOKENS // width)))
-        batches += [rows[start:stop] for start, stop in even_ranges(len(rows), parts)]
-    # Short steps fight over the interpreter's lock, so the small batches run beside the largest, not each other.
-    batches.sort(key=lambda rows: len(rows) * len(sources[rows[-1]]), reverse=True)
-    return batches[:1] + sorted(batches[1:], key=lambda rows: len(rows) > most // 4)

@@ -7,8 +7,10 @@ import base64
 import json
 import re
 import zlib
+from dataclasses import asdict
 
 from nextword.text.choice import TOKENISERS
+from nextword.text.conventions import Conventions
 from nextword.text.tokens import RESERVED, Tokeniser
 
 START, END, UNKNOWN = b"<s>", b"</s>", b"<unk>"
@@ -24,7 +26,7 @@ def names_of(tokeniser: Tokeniser) -> list[bytes]:
         return b"".join(b"<0x%02X>" % byte for byte in data)
 
     pieces = tokeniser.pieces[RESERVED:]
-    if tokeniser.kind == "word":
+    if tokeniser.whole_words:
         names = [piece[1:] for piece in pieces]
     else:
         texts = (piece.decode(errors="surrogateescape") for piece in pieces)
@@ -33,8 +35,7 @@ def names_of(tokeniser: Tokeniser) -> list[bytes]:
             for text in texts
         )
         names = [text.replace(" ", "\u2581").encode() for text in safe]
-    if tokeniser.kind == "subword":
-        names[:256] = [escaped(piece) for piece in pieces[:256]]
+    names[: tokeniser.byte_tokens] = map(escaped, pieces[: tokeniser.byte_tokens])
     taken = set(names)
     for place in [place for place, name in enumerate(names) if name in _CONTROL]:
         while names[place] in taken:
@@ -43,14 +44,16 @@ def names_of(tokeniser: Tokeniser) -> list[bytes]:
 
 
 def comment_for(tokeniser: Tokeniser) -> bytes:
-    if tokeniser.kind == "word" and not any(b"\n%s\n" % name in b"\n" + tokeniser.data for name in _CONTROL):
+    if tokeniser.whole_words and not any(b"\n%s\n" % name in b"\n" + tokeniser.data for name in _CONTROL):
         return b""
     data = base64.b64encode(zlib.compress(tokeniser.data)).decode()
-    return _COMMENT + json.dumps({"kind": tokeniser.kind, "spaced": tokeniser.spaced, "data": data}).encode() + b"\n"
+    entry = {"kind": tokeniser.kind, **asdict(tokeniser.conventions), "data": data}
+    return _COMMENT + json.dumps(entry).encode() + b"\n"
 
 
 def tokeniser_in(line: bytes) -> Tokeniser | None:
     if not line.startswith(_COMMENT):
         return None
     entry = json.loads(line.removeprefix(_COMMENT))
-    return TOKENISERS[entry["kind"]].read(zlib.decompress(base64.b64decode(entry["data"])), entry["spaced"])
+    kind, data = entry.pop("kind"), zlib.decompress(base64.b64decode(entry.pop("data")))
+    return TOKENISERS[kind].read(data, Conventions(**entry))

@@ -1,8 +1,7 @@
 """Writes a trie as a strict ARPA file: tabs between fields, and a back-off on every line below the top order."""
 
 import gzip
-from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 
@@ -17,8 +16,8 @@ _BLOCK = 1 << 14
 _ZERO = -99.0  # ARPA's stand-in for the logarithm of zero.
 
 
-def write_arpa(trie: Trie, tokeniser: Tokeniser, path: Path, threads: int, note: str = "") -> None:
-    """`note` becomes a comment. A path that ends in `.gz` is gzipped."""
+def write_arpa(trie: Trie, tokeniser: Tokeniser, file: BinaryIO, gzipped: bool, threads: int, note: str | None) -> None:
+    """`note` becomes a comment."""
     names = [*arpa_names.names_of(tokeniser), arpa_names.START]
     spellings = np.frombuffer(b"".join(names) + bytes(8), np.uint8)
     offsets = np.cumsum([0, *map(len, names)])
@@ -44,11 +43,9 @@ def write_arpa(trie: Trie, tokeniser: Tokeniser, path: Path, threads: int, note:
 
     def render(job: bytes | tuple[int, int]) -> Any:
         data = job if isinstance(job, bytes) else lines(*job).data
-        return gzip.compress(data, 2, mtime=0) if path.suffix.lower() == ".gz" else data
+        return gzip.compress(data, 2, mtime=0) if gzipped else data
 
-    with open(path, "wb") as file:
-        for data in stream_threads(render, jobs, threads):
-            file.write(data)
+    file.writelines(stream_threads(render, jobs, threads))
 
 
 @inline

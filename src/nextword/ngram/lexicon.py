@@ -9,16 +9,46 @@ import numpy as np
 from nextword import limits
 from nextword.errors import NextwordError
 from nextword.ngram.machine import GOLDEN, address_of, bucket, bytes_at, inline, kernel, load8, trailing_zeros
-from nextword.text.spaces import nfc
+from nextword.text.conventions import Conventions
+from nextword.text.spaces import UNICODE_SPACES, nfc
 from nextword.text.tokens import END, RESERVED, UNKNOWN, UNKNOWN_WORD, Ids, commonest
 from nextword.text.words import Words
 
 _ONES, _HIGH_BITS = 0x0101010101010101, -0x7F7F7F7F7F7F7F80
+_SPACE_CODES = np.array([int.from_bytes(space.encode(), "little") for space in UNICODE_SPACES])
 
 
 def padded(chunk: bytes) -> np.ndarray:
     """A chunk that ends in LF, with room to read eight bytes at any place in it."""
     return np.frombuffer(chunk + bytes(8), np.uint8)
+
+
+def _with_ascii_spaces(chunk: bytes) -> bytes:
+    """The chunk with plain spaces over the bytes of Unicode's others."""
+    if chunk.isascii():
+        return chunk
+    text = padded(chunk).copy()
+    return text[:-8].tobytes() if _blank_out(text, _SPACE_CODES) else chunk
+
+
+@kernel
+def _blank_out(text: np.ndarray, codes: np.ndarray) -> Any:
+    """`codes` are characters of two or three bytes, the first byte lowest. Gives how many were found."""
+    found, at = 0, 0
+    while at < len(text) - 8:
+        eight = load8(address_of(text) + at)
+        if not eight & _HIGH_BITS:
+            at += 8
+            continue
+        if text[at] == 0xC2 or 0xE1 <= text[at] <= 0xE3:
+            size = 2 if text[at] == 0xC2 else 3
+            for code in codes:
+                if code == eight & (1 << 8 * size) - 1:
+                    for offset in range(size):
+                        text[at + offset] = 32
+                    found += 1
+        at += 1
+    return found
 
 
 @inline
@@ -165,6 +195,8 @@ class Lexicon:
 
     def encode(self, chunk: bytes, words: Words) -> Ids:
         """The same as `words.encode` on the chunk's lines."""
+        if words.conventions.unicode_spaces:
+            chunk = _with_ascii_spaces(chunk)
         ids, misses = self.scan(text := padded(chunk))
         if len(misses):  # These may yet match by NFC.
             for place, start, length in misses[_not_ascii(text, misses)].tolist():
@@ -173,10 +205,10 @@ class Lexicon:
 
 
 def read_words(chunks: Iterable[bytes]) -> tuple[list[Ids], list[str]]:
-    """The chunks' ids, numbered from 2 as the words first come, and those words."""
+    """The chunks' ids, numbered from 2 as the words first come, and those words. Any kind of space parts them."""
     lexicon, parts = Lexicon(b"", np.arange(0)), []
     for chunk in chunks:
-        ids, misses = lexicon.scan(text := padded(chunk))
+        ids, misses = lexicon.scan(text := padded(_with_ascii_spaces(chunk)))
         letters = int(misses[:, 2].sum()) + len(misses)
         crowded = 2 * (lexicon.count + len(misses)) > len(lexicon.slots)
         if crowded or lexicon.size + letters + 8 > len(lexicon.spellings):
@@ -193,7 +225,9 @@ def read_words(chunks: Iterable[bytes]) -> tuple[list[Ids], list[str]]:
     return parts, lexicon.words.decode().split("\n")[:-1]
 
 
-def choose_words(parts: list[Ids], seen: list[str], size: int | None, min_count: int) -> Words:
+def choose_words(
+    parts: list[Ids], seen: list[str], size: int | None, min_count: int, conventions: Conventions
+) -> Words:
     """The vocabulary that `Words.train` would give, with `parts` renumbered to it in place."""
     counts = np.zeros(RESERVED + len(seen), np.int64)
     for part in parts:
@@ -207,7 +241,7 @@ def choose_words(parts: list[Ids], seen: list[str], size: int | None, min_count:
     renumber = np.array([END, UNKNOWN, *(ids.get(word, UNKNOWN) for word in seen)], np.int32)
     for part in parts:
         part[:] = renumber.take(part)
-    return Words.of(kept)
+    return Words.of(kept, conventions)
 
 
 @kernel

@@ -9,11 +9,18 @@ from numba import types
 from numba.core import cgutils
 
 intrinsic: Any = numba.extending.intrinsic
-kernel: Any = numba.njit(cache=True, nogil=True, error_model="numpy")
 inline: Any = numba.njit(inline="always", error_model="numpy")
 
 GOLDEN = -0x61C8864680B583EB  # 2^64 over the golden ratio: an odd multiplier that mixes bits upward.
 _BYTE, _INT, _LONG = ir.IntType(8), ir.IntType(32), ir.IntType(64)
+
+
+def kernel(function: Any) -> Any:
+    """Compiles a function when it is first called. The result is kept on disk, if Numba finds a place to write."""
+    try:
+        return numba.njit(function, cache=True, nogil=True, error_model="numpy")
+    except RuntimeError:
+        return numba.njit(function, nogil=True, error_model="numpy")
 
 
 def _pointer_to(element: Any) -> Any:

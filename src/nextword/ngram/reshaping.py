@@ -77,6 +77,22 @@ def keep_best(trie: Trie, worths: Sequence[Floats], count: int, threads: int) ->
     return Trie.build(levels, threads)
 
 
+def prune_to_size(trie: Trie, count: int, room: float, threads: int) -> Trie:
+    """The trie with at most `count` n-grams above its unigrams, in at most `room` bytes."""
+
+    def size(trie: Trie) -> int:
+        return sum(table.nbytes for table in trie.files().values()) - trie.levels[0].nbytes
+
+    longer = sum(trie.counts[1:])
+    if trie.order == 1 or (count >= longer and size(trie) <= room):
+        return trie
+    worths, count = importances(trie, threads), int(min(count, longer, room / 8))
+    while size(pruned := keep_best(trie, worths, count, threads)) > room and count:
+        count = int(count * 0.998 * room / size(pruned))
+    renormalise(pruned, threads)
+    return pruned
+
+
 def merge(tries: Sequence[Trie], own_ids: Sequence[Ids], weights: Sequence[float], threads: int) -> Trie:
     """Every n-gram of any part gets its exact mixed probability; the rest back off, which is approximate.
 

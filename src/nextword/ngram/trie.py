@@ -79,7 +79,7 @@ class Trie:
     def from_files(cls, files: Mapping[str, Any], counts: Sequence[int]) -> Self:
         levels, indexes = [], []
         for n, count in enumerate(counts, 1):
-            width, data = 2 if n == len(counts) else 4, files[f"{n}-grams.rows"]
+            width, data = 2 if n == len(counts) else 4, files.get(f"{n}-grams.rows", b"")
             index = files.get(f"{n}-grams.index", b"")
             if count < 0 or memoryview(data).nbytes != 4 * width * (count + 1) or memoryview(index).nbytes % 4:
                 raise NextwordError(f"The model is damaged: its {n}-grams do not match their count.")

@@ -8,32 +8,40 @@ import json
 import mmap
 import os
 import re
-import shutil
 import zlib
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO, Generic, TypeVar
 
 from nextword.errors import NextwordError
+from nextword.storage import schema
+from nextword.storage.manifest import Manifest, read_manifest
+from nextword.storage.migration import migrate
+from nextword.storage.schema import Misstated
+from nextword.storage.writing import PARTIAL, AnyPath, check_not_an_input, mode_of, replacing
 from nextword.threads import map_threads
 
-FORMAT = 2
+FORMAT = 3
 MANIFEST = "model.json"
 CHECKPOINT = "nextword-checkpoint"
-_LOCK, _STAGING = ".nextword-lock", ".nextword-staging"
-_CHECKED_BYTES = 64_000_000  # Loading checks the smallest files, up to this much; `verify` checks all.
+_LOCK = ".nextword-lock"
+_COPIED_BYTES = 64_000_000  # N-gram tables are read and checked up to this much, smallest first. The rest are mapped.
+_TABLES = (".rows", ".index")
 _PLAIN_NAME = re.compile(r"\w[\w.-]*", re.ASCII)
+
+Kind = TypeVar("Kind", bound=Manifest, covariant=True)
 
 
 @dataclass(frozen=True)
-class Saved:
-    """A model as data: its settings, and its files' contents as bytes-like objects."""
+class Saved(Generic[Kind]):
+    """A model as data: its manifest, and its files' contents as bytes-like objects."""
 
-    settings: dict[str, Any]
+    manifest: Kind
     files: dict[str, Any]
-    format: int = FORMAT
+    format: int = FORMAT  # That it was read from.
+    path: Path | None = None  # That it was read from.
 
     @property
     def size(self) -> int:
@@ -41,7 +49,19 @@ class Saved:
 
     def __reduce__(self) -> tuple[type, tuple[Any, ...]]:
         files = {name: bytes(memoryview(data)) for name, data in self.files.items()}
-        return Saved, (self.settings, files, self.format)
+        return Saved, (self.manifest, files, self.format, self.path)
+
+
+@dataclass(frozen=True)
+class _ListedFile:
+    name: str
+    bytes: int
+    crc32: int
+
+
+@dataclass(frozen=True)
+class _Listing:
+    files: dict[str, _ListedFile]
 
 
 def damaged(folder: object, cause: str) -> NextwordError:
@@ -54,39 +74,110 @@ def _inside(folder: Path, name: str) -> Path:
     return folder / name
 
 
-def read_manifest(folder: Path) -> dict[str, Any]:
+def read_entries(folder: Path) -> dict[str, Any]:
+    """What `model.json` holds, before any check but that of its format."""
     try:
-        manifest = json.loads(_inside(folder, MANIFEST).read_bytes())
+        entries = json.loads(_inside(folder, MANIFEST).read_bytes())
     except FileNotFoundError:
         raise NextwordError(f"{folder} is not a model folder: it has no {MANIFEST}.") from None
     except (json.JSONDecodeError, UnicodeDecodeError):
         raise damaged(folder, f"{MANIFEST} is not valid JSON") from None
-    if not isinstance(manifest, dict) or not isinstance(manifest.get("nextword_format"), int):
+    if not isinstance(entries, dict) or not isinstance(entries.get("nextword_format"), int):
         raise NextwordError(f"{folder / MANIFEST} does not describe a nextword model.")
-    if manifest["nextword_format"] > FORMAT:
+    if entries["nextword_format"] > FORMAT:
         raise NextwordError(
-            f"The model in {folder} has format {manifest['nextword_format']}, and this nextword reads up to "
+            f"The model in {folder} has format {entries['nextword_format']}, and this nextword reads up to "
             f"{FORMAT}. Upgrade nextword."
         )
-    return manifest
+    return entries
 
 
-def read_folder(folder: Path, verify: bool = False) -> Saved:
-    """Maps the files into memory, so that a large model opens at once and processes share it."""
-    settings, files, checked = read_manifest(folder), {}, 0
-    version = settings.pop("nextword_format")
-    for name, entry in sorted(settings.pop("files").items(), key=lambda item: item[1]["bytes"]):
-        path = _inside(folder, entry["name"])
+def model_paths(path: AnyPath) -> list[Path]:
+    """All that a model at `path` consists of: an ARPA file; or a folder's listed files, and its checkpoint's."""
+    if not (folder := Path(path)).is_dir():
+        return [folder] if folder.exists() else []
+    paths = [] if (folder / CHECKPOINT).is_symlink() else model_paths(folder / CHECKPOINT)
+    with suppress(NextwordError, Misstated):
+        paths += [folder / MANIFEST, *_listed_paths(folder, read_entries(folder))]
+    return paths
+
+
+def model_inputs(paths: Iterable[AnyPath]) -> list[Path]:
+    """What to protect, for work that reads these models or files."""
+    return [each for path in paths for each in (Path(path), *model_paths(path))]
+
+
+def names_arpa(path: Path) -> bool:
+    return path.name.lower().removesuffix(".gz").endswith(".arpa")
+
+
+def checksum(path: Path) -> int:
+    """Of a file, or of a model folder, whose manifest holds its files' checksums."""
+    file = next((each for each in (path / MANIFEST, path / CHECKPOINT / MANIFEST) if each.is_file()), path)
+    total = 0
+    with open(file, "rb") as opened:
+        while block := opened.read(1 << 20):
+            total = zlib.crc32(block, total)
+    return total
+
+
+def _listed_paths(folder: Path, entries: dict[str, Any]) -> list[Path]:
+    return [_inside(folder, each.name) for each in schema.from_json(_Listing, entries).files.values()]
+
+
+def _manifest_version(folder: Path) -> tuple[int, int] | None:
+    """Changes with every commit."""
+    with suppress(OSError):
+        status = (folder / MANIFEST).stat()
+        return status.st_ino, status.st_mtime_ns
+    return None
+
+
+def read_folder(folder: Path, verify: bool = False) -> Saved[Manifest]:
+    """The old model or the new, if another process saves meanwhile. `verify` checks the mapped tables too."""
+    while True:
+        version = _manifest_version(folder)
+        try:
+            saved = _read_once(folder, verify)
+        except (NextwordError, FileNotFoundError):
+            if _manifest_version(folder) == version:
+                raise
+        else:
+            if _manifest_version(folder) == version or saved.size <= _COPIED_BYTES:  # Then every checksum agreed.
+                return saved
+
+
+def _read_once(folder: Path, verify: bool) -> Saved[Manifest]:
+    entries = read_entries(folder)
+    try:
+        files = _read_files(folder, schema.from_json(_Listing, entries), verify)
+        if entries["nextword_format"] < FORMAT:
+            try:
+                migrate(entries, files)
+            except (KeyError, TypeError, AttributeError, ValueError) as error:
+                raise Misstated(*map(str, error.args[:1])) from None
+        return Saved(read_manifest(entries), files, entries["nextword_format"], folder)
+    except Misstated as error:
+        raise damaged(folder, f"{MANIFEST} lacks or misstates the entry '{' '.join(error.args)}'") from None
+
+
+def _read_files(folder: Path, listing: _Listing, verify: bool) -> dict[str, Any]:
+    """A copy in memory outlives any change to its file. A mapped table opens at once, and processes share it."""
+    files: dict[str, Any] = {}
+    total = 0
+    for name, listed in sorted(listing.files.items(), key=lambda item: item[1].bytes):
+        path = _inside(folder, listed.name)
         if not path.is_file():
             raise damaged(folder, f"{path.name} is missing")
-        if (size := path.stat().st_size) != entry["bytes"]:
-            raise damaged(folder, f"{path.name} has {size:,} bytes, not {entry['bytes']:,}")
         with open(path, "rb") as file:
-            files[name] = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) if size else b""
-        checked += size
-        if (verify or checked <= _CHECKED_BYTES) and zlib.crc32(files[name]) != entry["crc32"]:
+            if (size := os.fstat(file.fileno()).st_size) != listed.bytes:
+                raise damaged(folder, f"{path.name} has {size:,} bytes, not {listed.bytes:,}")
+            total += size
+            mapped = name.endswith(_TABLES) and total > _COPIED_BYTES
+            files[name] = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) if mapped else file.read()
+        if (verify or not mapped) and zlib.crc32(files[name]) != listed.crc32:
             raise damaged(folder, f"{path.name} does not match its checksum")
-    return Saved(settings, files, version)
+    return files
 
 
 @dataclass(frozen=True)
@@ -95,51 +186,62 @@ class Destination:
 
     path: Path
     old_files: list[Path]
+    mode: int | None  # For the new files: what the old ones allowed.
 
-    def write(self, saved: Saved) -> None:
-        staging = self.path / _STAGING
-        shutil.rmtree(staging, ignore_errors=True)
-        staging.mkdir()
+    def write(self, saved: Saved[Manifest]) -> None:
+        entries = saved.manifest.to_json()
         try:
-            names = [self._free_name(name) for name in saved.files]
-            entries = map_threads(
-                lambda pair: _write(staging / pair[0], pair[1]), list(zip(names, saved.files.values())), 4
-            )
-            manifest = {"nextword_format": saved.format, **saved.settings, "files": dict(zip(saved.files, entries))}
-            _write(staging / MANIFEST, json.dumps(manifest, indent=1, allow_nan=False).encode())
-            for name in (*names, MANIFEST):
-                os.replace(staging / name, self.path / name)
+            read_manifest(json.loads(json.dumps(entries, allow_nan=False)))
+        except Misstated as error:
+            raise NextwordError(f"The model cannot be saved: its entry '{' '.join(error.args)}' is wrong.") from None
+        for leftover in self.path.glob(f"{PARTIAL}*"):
+            leftover.unlink()
+        paths = [self._free_path(name) for name in saved.files]
+        before = _manifest_version(self.path)
+        try:
+            self._commit(entries, saved.files, paths)
         finally:
-            shutil.rmtree(staging, ignore_errors=True)
-        for path in self.old_files:
-            if path.name not in names:
+            committed = _manifest_version(self.path) != before
+            for path in set(self.old_files) - set(paths) if committed else paths:
                 with suppress(OSError):  # Windows keeps a file that is mapped.
                     path.unlink()
 
-    def _free_name(self, name: str) -> str:
-        free, number = name, 1
-        while os.path.lexists(self.path / free):
+    def _commit(self, entries: dict[str, Any], files: dict[str, Any], paths: list[Path]) -> None:
+        """No file takes its name until all are written, and the manifest takes its name last."""
+
+        def write(job: tuple[Path, BinaryIO, Any]) -> dict[str, Any]:
+            path, file, data = job
+            size = file.write(data)
+            file.flush()
+            os.fsync(file.fileno())
+            return {"name": path.name, "bytes": size, "crc32": zlib.crc32(data)}
+
+        with ExitStack() as stack:
+            manifest, *opened = (
+                stack.enter_context(replacing(path, True, self.mode)) for path in (self.path / MANIFEST, *paths)
+            )
+            listed = map_threads(write, list(zip(paths, opened, files.values())), 4)
+            entries = {"nextword_format": FORMAT, **entries, "files": dict(zip(files, listed))}
+            manifest.write(json.dumps(entries, indent=1).encode())
+
+    def _free_path(self, name: str) -> Path:
+        path, number = self.path / name, 1
+        while os.path.lexists(path):
             number += 1
-            free = f"{Path(name).stem}-{number}{Path(name).suffix}"
-        return free
-
-
-def _write(path: Path, data: Any) -> dict[str, Any]:
-    with open(path, "wb") as file:
-        size = file.write(data)
-        file.flush()
-        os.fsync(file.fileno())
-    return {"name": path.name, "bytes": size, "crc32": zlib.crc32(data)}
+            path = self.path / f"{Path(name).stem}-{number}{Path(name).suffix}"
+        return path
 
 
 @contextmanager
-def claim(folder: str | os.PathLike[str], overwrite: bool) -> Iterator[Destination]:
+def claim(folder: AnyPath, overwrite: bool) -> Iterator[Destination]:
     """Checks that a model can be saved to `folder`, and keeps other runs out of it meanwhile."""
     from filelock import FileLock, Timeout
 
     path = Path(folder)
     if path.exists() and not path.is_dir():
         raise NextwordError(f"{path} is a file. A model is saved as a folder.")
+    for replaced in (path, *model_paths(path)):
+        check_not_an_input(replaced)
     created, lock = not path.exists(), FileLock(path / _LOCK, timeout=0)
     try:
         path.mkdir(parents=True, exist_ok=True)
@@ -149,13 +251,7 @@ def claim(folder: str | os.PathLike[str], overwrite: bool) -> Iterator[Destinati
     except OSError as error:
         raise NextwordError(f"Cannot write to {path}: {error.strerror}.") from None
     try:
-        old_files = []
-        if os.path.lexists(path / MANIFEST):
-            entries = read_manifest(path).get("files", {})
-            if not overwrite:
-                raise NextwordError(f"{path} already holds a model. Give --overwrite to replace it.")
-            old_files = [_inside(path, entry["name"]) for entry in entries.values()]
-        yield Destination(path, old_files)
+        yield _destination(path, overwrite)
     finally:
         with suppress(OSError):
             (path / _LOCK).unlink()
@@ -163,3 +259,18 @@ def claim(folder: str | os.PathLike[str], overwrite: bool) -> Iterator[Destinati
         if created:
             with suppress(OSError):  # It stays if a model was written.
                 path.rmdir()
+
+
+def _destination(path: Path, overwrite: bool) -> Destination:
+    if not os.path.lexists(path / MANIFEST):
+        return Destination(path, [], None)
+    entries = read_entries(path)
+    if not overwrite:
+        raise NextwordError(f"{path} already holds a model. Give --overwrite to replace it.")
+    old_files = []
+    with suppress(Misstated):
+        old_files = _listed_paths(path, entries)
+    mode = 0o777
+    for old in (path / MANIFEST, *old_files):
+        mode &= mode_of(old) or mode
+    return Destination(path, old_files, mode)

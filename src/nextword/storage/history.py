@@ -6,10 +6,12 @@ import json
 from collections.abc import Mapping
 from typing import Any
 
-_FILE, _FORMAT_1_FILE = "history.csv", "history.json"
+from nextword.storage.manifest import Point
+
+_FILE = "history.csv"
 
 
-def pack_history(history: list[dict[str, Any]]) -> dict[str, bytes]:
+def pack_history(history: list[Point]) -> dict[str, bytes]:
     columns = list(dict.fromkeys(name for point in history for name in point))
     writer = csv.DictWriter(text := io.StringIO(), columns, lineterminator="\n")
     writer.writeheader()
@@ -17,8 +19,6 @@ def pack_history(history: list[dict[str, Any]]) -> dict[str, bytes]:
     return {_FILE: text.getvalue().encode()}
 
 
-def read_history(files: Mapping[str, Any]) -> list[dict[str, Any]]:
-    if _FORMAT_1_FILE in files:
-        return list(json.loads(bytes(files[_FORMAT_1_FILE])))
+def read_history(files: Mapping[str, Any]) -> list[Point]:
     rows = csv.DictReader(bytes(files.get(_FILE, b"")).decode().splitlines())
     return [{name: json.loads(value) for name, value in row.items() if value} for row in rows]

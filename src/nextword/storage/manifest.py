@@ -1,59 +1,221 @@
-"""What the settings in `model.json` must be like, checked before any code relies on them."""
+"""What `model.json` says of a model: a class for each kind of model, and one check for saving and loading."""
 
-from typing import Any
+from dataclasses import dataclass, field
+from typing import Annotated, Any, ClassVar, Literal, TypeAlias
 
 from nextword import limits
-from nextword.text.choice import TOKENISERS
+from nextword.options import TokenKind
+from nextword.storage import schema
+from nextword.storage.net_config import NetConfig
+from nextword.storage.schema import Between, Misstated
+from nextword.text.conventions import Conventions
+
+Task = Literal["language model", "translator"]
+Count = Annotated[int, Between(0)]
+Positive = Annotated[int, Between(1)]
+Fraction = Annotated[float, Between(0, 1)]
+Point: TypeAlias = dict[str, float]  # A row of the learning curve.
 
 
-def _number(low: float, high: float, kind: Any = int) -> Any:
-    return lambda value: isinstance(value, kind) and not isinstance(value, bool) and low <= value <= high
+@dataclass(frozen=True)
+class TokenFile(Conventions):
+    kind: TokenKind = field(kw_only=True)
+    file: str = field(kw_only=True)
 
 
-# A rule is a type, a test, a dict of rules, or a list of one rule for every item.
-_TOKENS = {"kind": lambda kind: kind in list(TOKENISERS), "spaced": bool, "file": str}
-_EVERY_MODEL = {"arch": str, "tokens": _TOKENS, "parameters": int, "training": dict}
-_TASKS: dict[str, dict[str, Any]] = {
-    "language model": {"stream": bool, "longest_line": _number(1, limits.OUTPUT_TOKENS)},
-    "translator": {
-        "source_tokens": _TOKENS,
-        "target_is_one_word": bool,
-        "output_length": {"ratio": _number(0, 2 * limits.TRAINING_PAIR_TOKENS, int | float), "slack": _number(1, 2048)},
-    },
-}
-_FAMILIES: dict[str, dict[str, Any]] = {
-    "net": {
-        "vocabulary": int,
-        "source_vocabulary": int,
-        "embedding": _number(1, limits.WIDTH),
-        "embedding_scale": _number(0, 1e3, int | float),
-    },
-    "ngram": {"counts": [_number(0, 2**32)]},
-    "mix": {"weights": [_number(0, 1, int | float)], "parts": [dict]},
-}
+@dataclass(frozen=True)
+class Plan:
+    """How a net is trained. The recipe makes it."""
+
+    batch_tokens: Positive
+    length: Positive  # Tokens that a gradient flows back through.
+    columns: Count  # Of the sampled output layer; 0 is the full softmax.
+    rate: float
+    muon_rate: float  # For the hidden matrices; with 0, AdamW takes them too.
+    smoothing: Fraction
+    steps: Positive | None  # One of these two is set. The clock may end the run sooner.
+    epochs: float | None
+    checks: Positive  # Validations.
+    valid_tokens: Count
+    by_exact_match: bool
+    learns_unknown: tuple[bool, ...]  # For each side.
+    decay: float
+    plateau: Fraction  # The part of the budget before the learning rate begins to fall.
+    cache: Count  # Tokens in the cache that is tried once the net is trained.
 
 
-def misstated(settings: dict[str, Any]) -> str | None:
-    """The name of the first entry that is missing or wrong, if any."""
-    if (task := settings.get("task")) not in list(_TASKS):
-        return "task"
-    family = next((name for name in ("ngram", "mix") if name in settings and task != "translator"), "net")
-    if wrong := _first_wrong(settings, _EVERY_MODEL | _TASKS[task] | {family: _FAMILIES[family]}):
-        return wrong.strip()
-    if family == "mix" and len(settings["mix"]["weights"]) != len(settings["mix"]["parts"]):
-        return "mix weights"
-    if family == "net" and bool(settings["net"]["source_vocabulary"]) != (task == "translator"):
-        return "net source_vocabulary"
-    return None
+@dataclass(frozen=True)
+class Training:
+    steps: Count = 0
+    tokens: Count = 0
+    workers: Count = 1
+    seconds: float = 0.0
 
 
-def _first_wrong(value: Any, rule: Any, name: str = "") -> str | None:
-    if isinstance(rule, dict) and isinstance(value, dict):
-        faults = [_first_wrong(value.get(key), each, f"{name} {key}") for key, each in rule.items()]
-    elif isinstance(rule, list) and isinstance(value, list) and value:
-        faults = [_first_wrong(each, rule[0], name) for each in value]
+@dataclass(frozen=True, kw_only=True)
+class NetTraining(Training):
+    loop_seconds: float
+    epochs: float
+    interrupted: bool
+    seed: Count
+    threads: Positive
+    device: str
+    precision: str
+    plan: Plan
+    best: Point | None
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    """What a stopped run needs to go on, beside the tensors in `trainer.safetensors`."""
+
+    record: dict[str, Any]  # The loop's progress.
+    random: dict[str, Any]  # The state of NumPy's generator.
+    options: dict[str, Any]  # Those that were given. A path stands as its file's checksum.
+    data: list[str]  # Digests of the training text and the validation text.
+    lines: Positive | None = None  # How much of the text the budget left time for.
+
+
+@dataclass(frozen=True, kw_only=True)
+class Manifest:
+    task: ClassVar[Task]
+    arch: str
+    tokens: TokenFile
+    parameters: Count
+    training: Training
+
+    @property
+    def interrupted(self) -> bool:
+        """Whether its training was stopped before the budget was spent."""
+        return isinstance(self.training, NetTraining) and self.training.interrupted
+
+    def check(self) -> None:
+        """Raises `Misstated` where entries disagree with each other."""
+
+    def to_json(self) -> dict[str, Any]:
+        return {"task": self.task, **schema.to_json(self)}
+
+
+@dataclass(frozen=True, kw_only=True)
+class LanguageManifest(Manifest):
+    task = "language model"
+    stream: bool  # Whether state carries from line to line.
+    longest_line: Annotated[int, Between(1, limits.OUTPUT_TOKENS)]  # The default limit on an output's tokens.
+
+
+@dataclass(frozen=True, kw_only=True)
+class NetManifest(Manifest):
+    training: NetTraining
+    net: NetConfig
+    checkpoint: Checkpoint | None = None
+
+    def check(self) -> None:
+        if not (1 <= self.net.embedding <= limits.WIDTH and 0 <= self.net.embedding_scale <= 1e3):
+            raise Misstated("net", "embedding")
+        if bool(self.net.source_vocabulary) != (self.task == "translator"):
+            raise Misstated("net", "source_vocabulary")
+
+
+@dataclass(frozen=True)
+class CacheSettings:
+    """For people to read. The cache's graph holds these numbers."""
+
+    tokens: Positive
+    sharpness: float
+    doubt: float
+    share: float
+
+
+@dataclass(frozen=True, kw_only=True)
+class NeuralLanguageManifest(NetManifest, LanguageManifest):
+    cache: CacheSettings | None = None
+
+
+@dataclass(frozen=True)
+class OutputLength:
+    """The default limit on a translation's tokens is `ratio` times the source's, plus `slack`."""
+
+    ratio: Annotated[float, Between(0, 2 * limits.TRAINING_PAIR_TOKENS)]
+    slack: Annotated[int, Between(1, limits.SOURCE_TOKENS)]
+
+
+@dataclass(frozen=True)
+class SpeedUps:
+    """What the int8 graphs were measured to cost, on so many validation lines."""
+
+    shortlist: int | None
+    metric: str
+    exact: float
+    fast: float
+    lines: Count
+
+
+@dataclass(frozen=True, kw_only=True)
+class TranslatorManifest(NetManifest):
+    task = "translator"
+    source_tokens: TokenFile
+    output_length: OutputLength
+    target_is_one_word: bool
+    languages: list[str] | None = None  # The source's, then the target's.
+    speed_ups: SpeedUps | None = None
+
+    def check(self) -> None:
+        super().check()
+        if self.languages is not None and len(self.languages) != 2:
+            raise Misstated("languages")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Ngrams:
+    smoothing: str | None = None
+    k: float | None = None  # Of add-k smoothing.
+    discounts: list[list[float]] | None = None  # Of Kneser-Ney, by order.
+    prune: list[int] | None = None
+    note: str | None = None  # Written above an ARPA file.
+    entropy_pruned_from: Count | None = None
+    order: Count = 0
+    counts: list[Annotated[int, Between(0, 2**32)]] = field(default_factory=list)
+
+
+@dataclass(frozen=True, kw_only=True)
+class NgramManifest(LanguageManifest):
+    ngram: Ngrams
+
+    def check(self) -> None:
+        if not self.ngram.counts:
+            raise Misstated("ngram", "counts")
+
+
+@dataclass(frozen=True)
+class Mix:
+    weights: list[Fraction]
+    parts: list[dict[str, Any]]  # Each part's manifest. Its files begin with `part1-`, `part2-` and so on.
+
+
+@dataclass(frozen=True, kw_only=True)
+class MixManifest(LanguageManifest):
+    mix: Mix
+
+    def check(self) -> None:
+        if not self.mix.parts or len(self.mix.weights) != len(self.mix.parts):
+            raise Misstated("mix", "weights")
+        if not all(isinstance(read_manifest(part), LanguageManifest) for part in self.mix.parts):
+            raise Misstated("mix", "parts")
+
+
+def read_manifest(entries: dict[str, Any]) -> Manifest:
+    """The one check of a manifest. A save passes through it too, so it cannot write what a load would refuse."""
+    kind: type[Manifest]
+    if entries.get("task") == "translator":
+        kind = TranslatorManifest
+    elif entries.get("task") != "language model":
+        raise Misstated("task")
+    elif "ngram" in entries:
+        kind = NgramManifest
+    elif "mix" in entries:
+        kind = MixManifest
     else:
-        faults = [
-            None if (isinstance(value, rule) if isinstance(rule, type) else callable(rule) and rule(value)) else name
-        ]
-    return next(filter(None, faults), None)
+        kind = NeuralLanguageManifest
+    manifest = schema.from_json(kind, entries)
+    manifest.check()
+    return manifest

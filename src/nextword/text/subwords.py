@@ -11,8 +11,9 @@ import numpy as np
 import sentencepiece
 
 from nextword.errors import NextwordError
+from nextword.text.conventions import Conventions
 from nextword.text.spaces import nfc
-from nextword.text.tokens import END, RESERVED, UNKNOWN, Ids, Tokeniser
+from nextword.text.tokens import END, PLAIN, RESERVED, UNKNOWN, Ids, Tokeniser, as_read
 
 _MARK = "\u2581"  # SentencePiece reads this as a space, so where users write it, it goes as bytes.
 _BYTES = 256
@@ -25,9 +26,12 @@ class Subwords(Tokeniser):
     """`data` is a SentencePiece model that neither normalises text nor adds the leading space."""
 
     kind, suffix, byte_tokens = "subword", ".model", _BYTES
+    ngram_order = 6
 
     @classmethod
-    def train(cls, blocks: Iterable[Sequence[str]], size: int | None, min_count: int = 1) -> Self:
+    def train(
+        cls, blocks: Iterable[Sequence[str]], size: int | None, min_count: int = 1, conventions: Conventions = PLAIN
+    ) -> Self:
         size = size or 8_000
         if size < RESERVED + _BYTES + 2:
             raise NextwordError(
@@ -36,7 +40,7 @@ class Subwords(Tokeniser):
             )
         words: Counter[str] = Counter({" .": 1})  # The trainer refuses an empty list.
         for lines in blocks:
-            words.update(_WORDS.findall(nfc(" " + " ".join(lines))))
+            words.update(_WORDS.findall(nfc(as_read(" " + " ".join(lines), conventions))))
         # It also refuses an alphabet larger than the vocabulary, so the rarest letters are left to bytes.
         letters: Counter[str] = Counter()
         for word, count in words.items():
@@ -65,7 +69,7 @@ class Subwords(Tokeniser):
             num_threads=1,
             minloglevel=2,
         )
-        return cls(model.getvalue())
+        return cls(model.getvalue(), conventions)
 
     @cached_property
     def _processor(self) -> sentencepiece.SentencePieceProcessor:
@@ -84,7 +88,7 @@ class Subwords(Tokeniser):
     def unwritable(self) -> list[int]:
         return [UNKNOWN, RESERVED + ord("\n")]
 
-    def encode_exactly(self, lines: Sequence[str], threads: int = 1) -> Ids:
+    def _encode(self, lines: Sequence[str], threads: int) -> Ids:
         texts = [" " + nfc(line) if line else "" for line in lines]
         usual = [text if len(text) <= _STRETCH and _MARK not in text else "" for text in texts]
         # A list costs the start of a thread, which a few lines do not repay.

@@ -13,7 +13,8 @@ from numpy.typing import NDArray
 
 from nextword.errors import NextwordError
 from nextword.options import TokenKind
-from nextword.text.spaces import nfc, trim
+from nextword.text.conventions import Conventions
+from nextword.text.spaces import ascii_spaces, nfc, trim
 
 BOUNDARY = 0  # The line boundary. This one id has three roles, and code names the role that it means.
 START = BOUNDARY  # As an input.
@@ -22,9 +23,14 @@ PADDING = BOUNDARY  # After a row's last token.
 UNKNOWN = 1
 RESERVED = 2
 UNKNOWN_WORD = "<unk>"
+PLAIN = Conventions()
 
 Ids: TypeAlias = NDArray[Any]  # Of any integer type.
 Floats: TypeAlias = NDArray[Any]
+
+
+def as_read(text: str, conventions: Conventions) -> str:
+    return ascii_spaces(text) if conventions.unicode_spaces else text
 
 
 def line_starts(ids: Ids) -> Ids:
@@ -60,23 +66,43 @@ def commonest(counts: Counter[str], size: int | None, min_count: int) -> list[st
 
 
 class Tokeniser(ABC):
-    """Text to ids and back. `spaced` says whether the language puts spaces between words."""
+    """Text to ids and back."""
 
     kind: ClassVar[TokenKind]
     suffix: ClassVar[str]
     leading_space: ClassVar[bytes] = b" "  # What stands before the first word of a line.
     whole_words: ClassVar[bool] = False  # Whether each token is one word.
-    normal_form: ClassVar[Literal["NFC", "NFD"]] = "NFC"  # In NFD, an accent is a token of its own.
     byte_tokens: ClassVar[int] = 0  # With these, no text is unknown, and one text has many spellings in tokens.
 
-    def __init__(self, data: bytes, spaced: bool = True) -> None:
-        self.data, self.spaced = data, spaced
+    def __init__(self, data: bytes, conventions: Conventions = PLAIN) -> None:
+        self.data, self.conventions, self.spaced = data, conventions, conventions.spaced
 
     @classmethod
-    def read(cls, data: bytes, spaced: bool) -> Self:
+    @abstractmethod
+    def train(
+        cls, blocks: Iterable[Sequence[str]], size: int | None, min_count: int = 1, conventions: Conventions = PLAIN
+    ) -> Self:
+        """A tokeniser of at most `size` tokens, for text like these blocks of lines."""
+
+    def extended(self, blocks: Iterable[Sequence[str]], size: int, min_count: int) -> Self:
+        """The same tokens, and after them those that the text needs, up to `size` in all."""
+        return self
+
+    @property
+    def normal_form(self) -> Literal["NFC", "NFD"]:
+        """In NFD, an accent is a token of its own."""
+        return "NFC"
+
+    @property
+    @abstractmethod
+    def ngram_order(self) -> int:
+        """The order that suits a count model of these tokens."""
+
+    @classmethod
+    def read(cls, data: bytes, conventions: Conventions) -> Self:
         """A tokeniser from a file, which may be damaged."""
         try:
-            (tokeniser := cls(data, spaced))._check()
+            (tokeniser := cls(data, conventions))._check()
         except (ValueError, TypeError, AttributeError, IndexError, RuntimeError):
             raise NextwordError(f"The model is damaged: its {cls.kind} tokens cannot be read.") from None
         return tokeniser
@@ -85,11 +111,11 @@ class Tokeniser(ABC):
         """Raises an error if `data` is not of this kind."""
         len(self), self.encode(["a"])
 
-    def __reduce__(self) -> tuple[type, tuple[bytes, bool]]:
-        return type(self), (self.data, self.spaced)
+    def __reduce__(self) -> tuple[type, tuple[bytes, Conventions]]:
+        return type(self), (self.data, self.conventions)
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, type(self)) and self.data == other.data
+        return isinstance(other, type(self)) and (self.data, self.normal_form) == (other.data, other.normal_form)
 
     def __len__(self) -> int:
         return len(self.pieces)
@@ -118,12 +144,23 @@ class Tokeniser(ABC):
     def _spellings(self) -> Iterable[bytes]: ...
 
     @abstractmethod
+    def _encode(self, lines: Sequence[str], threads: int) -> Ids: ...
+
+    def as_read(self, text: str) -> str:
+        """The text with a plain space wherever this model sees a break between words. Its length is the same."""
+        return as_read(text, self.conventions)
+
+    def as_written(self, text: str) -> str:
+        """Decoded text, with the training text's separator between its words."""
+        return text.replace(" ", self.conventions.separator)
+
     def encode_exactly(self, lines: Sequence[str], threads: int = 1) -> Ids:
         """Like `encode`, with any spaces at the ends of the lines kept."""
+        return self._encode([self.as_read(line) for line in lines], threads)
 
     def encode(self, lines: Sequence[str], stream: bool = False, threads: int = 1) -> Ids:
         """Every line's ids, each followed by `END`. Running text keeps its indentation."""
-        return self.encode_exactly([trim(line, stream) for line in lines], threads)
+        return self._encode([trim(self.as_read(line), stream) for line in lines], threads)
 
     def spell(self, ids: Iterable[int]) -> bytes:
         return b"".join(map(self.pieces.__getitem__, ids))
@@ -132,15 +169,15 @@ class Tokeniser(ABC):
         spelled = self.spell(ids).removeprefix(self.leading_space).replace(b"\n" + self.leading_space, b"\n")
         return nfc(spelled.decode(errors="replace"))
 
-    def speller(self, before: int = END) -> Callable[[int], str]:
+    def speller(self, before: int = START) -> Callable[[int], str]:
         """Gives each token's text in turn, after the token `before`. A character waits for its last byte."""
         decoder = codecs.getincrementaldecoder("utf-8")("replace")
 
         def spell(token: int) -> str:
             nonlocal before
-            piece = self.pieces[token].removeprefix(self.leading_space if before == END else b"")
+            piece = self.pieces[token].removeprefix(self.leading_space if before == START else b"")
             before = token
-            return decoder.decode(piece)
+            return self.as_written(decoder.decode(piece))
 
         return spell
 
@@ -153,6 +190,34 @@ class Tokeniser(ABC):
         """The words or letters of `line` that have no token."""
         return []
 
+    def spelling_logprob(self, line: str) -> float:
+        """The cost of spelling out the line's unknown words or letters, by the frequencies of known ones' bytes."""
+        spelled = "".join(each + "\n" for each in self.unseen(line)).encode()
+        return float(self._byte_logprobs[np.frombuffer(spelled, np.uint8)].sum())
+
+    @cached_property
+    def _byte_logprobs(self) -> Floats:
+        known = b"\n".join(piece.removeprefix(self.leading_space) for piece in self.pieces[RESERVED:])
+        counts = np.bincount(np.frombuffer(known, np.uint8), minlength=256) + 1
+        return np.log(counts / counts.sum())
+
     def unseen_in(self, lines: Iterable[str]) -> list[str]:
         """Those of several lines, each once."""
         return list(dict.fromkeys(each for line in lines for each in self.unseen(line)))
+
+
+class ListedTokeniser(Tokeniser):
+    """Its tokens are a list of words or characters, so text can hold others that it does not know."""
+
+    @classmethod
+    @abstractmethod
+    def of(cls, symbols: Iterable[str], conventions: Conventions = PLAIN) -> Self: ...
+
+    @property
+    @abstractmethod
+    def symbols(self) -> list[str]:
+        """The tokens from id 2 up."""
+
+    def extended(self, blocks: Iterable[Sequence[str]], size: int, min_count: int) -> Self:
+        found = self.train(blocks, None, min_count, self.conventions).symbols
+        return self.of(list(dict.fromkeys([*self.symbols, *found]))[: size - RESERVED], self.conventions)

@@ -1,4 +1,4 @@
-"""Word tokens: whatever stands between ASCII spaces."""
+"""Word tokens: whatever stands between spaces."""
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -7,28 +7,44 @@ from typing import Self
 
 import numpy as np
 
+from nextword.text.conventions import Conventions
 from nextword.text.spaces import nfc, split_words
-from nextword.text.tokens import END, RESERVED, UNKNOWN, UNKNOWN_WORD, Ids, Tokeniser, commonest
+from nextword.text.tokens import (
+    END,
+    PLAIN,
+    RESERVED,
+    UNKNOWN,
+    UNKNOWN_WORD,
+    Ids,
+    ListedTokeniser,
+    as_read,
+    commonest,
+)
 
 _LINE_END = b"\xff"  # No UTF-8 holds this byte, so no word can be mistaken for it.
 
 
-class Words(Tokeniser):
+class Words(ListedTokeniser):
     """`data` holds one word on each line, from id 2 up. A literal `<unk>` is the unknown word."""
 
     kind, suffix, whole_words = "word", ".txt", True
+    ngram_order = 5
 
     @classmethod
-    def of(cls, words: Iterable[str]) -> Self:
-        return cls("".join(word + "\n" for word in words).encode())
+    def of(cls, symbols: Iterable[str], conventions: Conventions = PLAIN) -> Self:
+        return cls("".join(word + "\n" for word in symbols).encode(), conventions)
 
     @classmethod
-    def train(cls, blocks: Iterable[Sequence[str]], size: int | None, min_count: int = 1) -> Self:
+    def train(
+        cls, blocks: Iterable[Sequence[str]], size: int | None, min_count: int = 1, conventions: Conventions = PLAIN
+    ) -> Self:
         counts: Counter[bytes] = Counter()
         for lines in blocks:
-            counts.update(nfc(" ".join(lines)).encode().split())
+            counts.update(nfc(as_read(" ".join(lines), conventions)).encode().split())
         del counts[UNKNOWN_WORD.encode()]
-        return cls.of(commonest(Counter({word.decode(): n for word, n in counts.items()}), size, min_count))
+        return cls.of(
+            commonest(Counter({word.decode(): n for word, n in counts.items()}), size, min_count), conventions
+        )
 
     @property
     def symbols(self) -> list[str]:
@@ -67,10 +83,14 @@ class Words(Tokeniser):
         composed = nfc(word.decode())
         return self._ids.get(composed.encode()) or self._ids_by_nfc.get(composed, UNKNOWN)
 
-    def encode_exactly(self, lines: Sequence[str], threads: int = 1) -> Ids:
+    def _encode(self, lines: Sequence[str], threads: int) -> Ids:
         words = b"".join([line.encode() + b" \xff " for line in lines]).split()
         known = self._ids
         return np.array([known[word] if word in known else self.find(word) for word in words], np.int32)
 
     def unseen(self, line: str) -> list[str]:
-        return [word for word in split_words(line) if word != UNKNOWN_WORD and self.find(word.encode()) == UNKNOWN]
+        return [
+            word
+            for word in split_words(self.as_read(line))
+            if word != UNKNOWN_WORD and self.find(word.encode()) == UNKNOWN
+        ]

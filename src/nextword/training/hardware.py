@@ -1,7 +1,5 @@
 """What the machine can do, and the process settings that let it."""
 
-import ctypes
-import platform
 import re
 import time
 from collections.abc import Iterator
@@ -13,7 +11,7 @@ import torch
 
 from nextword.errors import NextwordError
 
-_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+_REUSED_BYTES = 31 << 20
 
 
 @cache
@@ -48,19 +46,23 @@ def product_rate(device: torch.device) -> float:
 
 
 def training_rate(device: torch.device) -> float:
-    """The share of that which training reaches: the faster the products, the more the rest weighs."""
+    """The part of that rate which training reaches: the faster the products, the more the rest weighs."""
     if device.type != "cpu":  # A product this small is bound by its launch there, much as a training step is.
         return product_rate(device) / 2
     return 1 / (1 / product_rate(device) + 1 / 550e9)
 
 
+def _flushes_denormals() -> bool:
+    return not float(torch.tensor(1e-30) * 1e-10)
+
+
 @contextmanager
 def tuned_process(threads: int, seed: int) -> Iterator[None]:
     """Sets PyTorch's threads and seed for a run, and puts the caller's back after it."""
-    if platform.libc_ver()[0] == "glibc":  # Else each step's arrays are fresh pages: a tenth of its time.
-        mallopt = ctypes.CDLL(None).mallopt
-        mallopt(_M_MMAP_THRESHOLD, 32 << 20), mallopt(_M_TRIM_THRESHOLD, 256 << 20)
-    before = torch.get_num_threads()
+    # glibc keeps blocks for reuse up to the size of the largest that was freed. Without this one, each step's arrays
+    # would be fresh pages, which cost a tenth of its time.
+    np.empty(_REUSED_BYTES, np.uint8)
+    threads_before, flushed_before = torch.get_num_threads(), _flushes_denormals()
     torch.set_flush_denormal(True)  # They build up as a net converges, and are slow.
     torch.set_num_threads(threads)
     try:
@@ -72,8 +74,8 @@ def tuned_process(threads: int, seed: int) -> Iterator[None]:
             raise NextwordError("There is not enough memory. Give a smaller --hidden or --batch-tokens.") from None
         raise
     finally:
-        torch.set_num_threads(before)
-        torch.set_flush_denormal(False)
+        torch.set_num_threads(threads_before)
+        torch.set_flush_denormal(flushed_before)
 
 
 def seed_dropout(device: torch.device, *numbers: int) -> None:

@@ -6,7 +6,7 @@ import math
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import asdict, dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -16,13 +16,14 @@ from torch.nn.parallel import DistributedDataParallel
 from nextword.errors import NextwordError, log
 from nextword.nets import Net
 from nextword.nets.base import Tensors
+from nextword.storage.manifest import Plan, Point
 from nextword.training.data.batches import Batch, LineBatches, StreamBatches
 from nextword.training.data.samples import Samples
 from nextword.training.hardware import autocast, compute_dtype, seed_dropout
 from nextword.training.objective import Objective
 from nextword.training.optimiser import Optimiser
+from nextword.training.process import StopRequest
 from nextword.training.progress import Meter
-from nextword.training.recipe import Plan
 from nextword.training.team import ALONE, Team
 from nextword.training.validation import describe_point, is_better, validate, validation_batches
 
@@ -39,32 +40,40 @@ class Record:
     steps: int = 0
     batches: int = 0  # Steps, and batches dropped because their gradient was not finite.
     tokens: int = 0
-    done: float = 0.0  # The share of the budget.
+    done: float = 0.0  # The fraction of the budget.
     loss: float = 0.0  # A running mean.
     loop_seconds: float = 0.0  # In steps alone.
-    best: dict[str, Any] | None = None
-    history: list[dict[str, Any]] = field(default_factory=list)
+    best: Point | None = None
+    history: list[Point] = field(default_factory=list)
+
+
+class Snapshot(NamedTuple):
+    """All that a trainer needs to go on exactly as it would have, with any number of workers."""
+
+    record: dict[str, Any]
+    random: dict[str, Any]
+    tensors: dict[str, Tensor]
 
 
 class Checkpoints:
     """When to save: after `seconds`; or often at first, then each minute, and never over 1% of the time."""
 
-    def __init__(self, write: Callable[[dict[str, Any], dict[str, Tensor]], None], seconds: float | None) -> None:
+    def __init__(self, write: Callable[[Snapshot], None], seconds: float | None) -> None:
         self._write, self._seconds, self._start = write, seconds, time.monotonic()
         self._due = self._start + (seconds or 5)
 
     def is_due(self) -> bool:
         return time.monotonic() > self._due
 
-    def save(self, values: dict[str, Any], tensors: dict[str, Tensor]) -> None:
+    def save(self, snapshot: Snapshot) -> None:
         before = time.monotonic()
-        self._write(values, tensors)
+        self._write(snapshot)
         after = time.monotonic()
         self._due = after + (self._seconds or max(min(before - self._start, 60), 100 * (after - before)))
 
 
-def pace(record: Record, plateau: float) -> float:
-    """The share of the peak rate: a short warm-up, a plateau, then a straight line to zero."""
+def learning_rate_schedule(record: Record, plateau: float) -> float:
+    """The fraction of the peak learning rate: a short warm-up, a plateau, then a straight line to zero."""
     warm = max((record.steps + 1) / _WARM_UP_STEPS, record.done * 10)
     return min(1.0, warm, (1 - record.done) / (1 - plateau))
 
@@ -80,7 +89,7 @@ class Trainer:
         self.batches = (StreamBatches if train.stream else LineBatches)(train, plan.batch_tokens, plan.length)
         self.steps = plan.steps or math.ceil((plan.epochs or 0) * len(self.batches))
         # The checks on the way see a part of a long validation text, and the kept weights see more of it.
-        valid = valid if team.leads else None
+        valid = valid if team.is_leader else None
         part, whole = (valid and valid.at_most(size * plan.valid_tokens) for size in (1, _FINAL_VALIDATION))
         self.valid_batches = validation_batches(part) if part else []
         self.final_batches = validation_batches(whole) if part and whole and whole.tokens > part.tokens else []
@@ -100,7 +109,7 @@ class Trainer:
             loss, self.state, weight = self.objective(batch, self.state, self.random)
         loss.backward()
         record.batches += 1
-        if not self.optimiser.step(pace(record, self.plan.plateau)):
+        if not self.optimiser.step(learning_rate_schedule(record, self.plan.plateau)):
             self.state = tuple(part if part.dtype == torch.int64 else torch.zeros_like(part) for part in self.state)
             return False
         record.steps, record.tokens = record.steps + 1, record.tokens + int(batch.mask.sum())
@@ -108,7 +117,7 @@ class Trainer:
             record.loss += (float(loss.detach()) / weight - record.loss) * max(0.02, 1 / record.steps)
         return True
 
-    def check(self, seconds: float) -> dict[str, Any]:
+    def check(self, seconds: float) -> Point:
         """Adds a point to the learning curve, and keeps the weights if they are the best so far."""
         record = self.record
         point = {"step": record.steps, "tokens": record.tokens, "seconds": round(seconds, 2), "loss": record.loss}
@@ -126,43 +135,49 @@ class Trainer:
         epochs = (self.batches.epoch(np.random.default_rng([self.seed, 1, epoch])) for epoch in itertools.count(first))
         return itertools.islice(itertools.chain.from_iterable(epochs), skipped, None)
 
-    def run(self, began: float, deadline: float, stop: list[int], checkpoints: Checkpoints | None) -> None:
-        """Trains until `deadline` or the planned steps, or until any worker's `stop` is not empty."""
-        record, checks, failures, check_seconds = self.record, self.plan.checks, 0, 0.0
-        start = last = time.monotonic()
-        done_before = record.done
+    def _finite_steps(self) -> Iterator[None]:
+        """Takes one step after another, for as long as it is asked to."""
+        failures = 0
+        for batch in self._remaining_batches():
+            if self.step(batch):
+                failures = 0
+                yield
+            elif (failures := failures + 1) == _MOST_FAILURES:
+                raise NextwordError(
+                    f"The loss stopped being a number at step {self.record.steps:,}. Try a lower --learning-rate."
+                )
+
+    @property
+    def _checks_at_the_end(self) -> float:
+        """What the last check, the final validation and fitting a cache cost together, in checks."""
+        return 1 + len(self.final_batches) / max(1, len(self.valid_batches)) + _CACHE_CHECKS * bool(self.plan.cache)
+
+    def run(self, began: float, deadline: float, stop: StopRequest, checkpoints: Checkpoints | None) -> None:
+        """Trains until `deadline` or the planned steps, or until any worker is asked to stop."""
+        record, done_before, seconds_kept_back = self.record, self.record.done, 0.0
+        start = step_began = time.monotonic()
         with Meter(record.done, record.tokens) as meter:
-            for batch in self._remaining_batches():
-                if not self.step(batch):
-                    if (failures := failures + 1) < _MOST_FAILURES:
-                        continue
-                    raise NextwordError(
-                        f"The loss stopped being a number at step {record.steps:,}. Try a lower --learning-rate."
-                    )
-                now, failures, checks_passed = time.monotonic(), 0, int(record.done * checks)
-                spent = (now - start) / max(deadline - check_seconds - start, 1e-9)
-                done = max(record.done, record.steps / self.steps, done_before + (1 - done_before) * spent)
-                record.done, stopping, due = self.team.most(done, len(stop), bool(checkpoints and checkpoints.is_due()))
-                record.loop_seconds += now - last
+            for _ in self._finite_steps():
+                now, checks_passed = time.monotonic(), int(record.done * self.plan.checks)
+                time_spent = (now - start) / max(deadline - seconds_kept_back - start, 1e-9)
+                done = max(record.done, record.steps / self.steps, done_before + (1 - done_before) * time_spent)
+                due = bool(checkpoints and checkpoints.is_due())
+                record.done, stopping, saving = self.team.all_reduce_max(done, stop.made, due)
+                record.loop_seconds += now - step_began
                 meter.update(record.done, record.loss, record.tokens)
-                if int(record.done * checks) > checks_passed:
+                if int(record.done * self.plan.checks) > checks_passed:
                     meter.say(record.done, describe_point(self.check(now - began)))
-                    checks_at_the_end = (
-                        1
-                        + _CACHE_CHECKS * bool(self.plan.cache)
-                        + len(self.final_batches) / max(1, len(self.valid_batches))
-                    )
-                    check_seconds = (time.monotonic() - now) * checks_at_the_end
+                    seconds_kept_back = (time.monotonic() - now) * self._checks_at_the_end
                 if record.done >= 1:
                     break
-                if due or stopping:
-                    snapshot = self.snapshot()
+                if saving or stopping:
+                    snapshot = self.snapshot()  # Every worker takes part.
                     if checkpoints:
-                        checkpoints.save(*snapshot)
+                        checkpoints.save(snapshot)
                 if stopping:  # This check comes after the checkpoint, as an unbroken run would not have made it.
                     self.check(now - began)
                     break
-                last = time.monotonic()
+                step_began = time.monotonic()
 
     def finish(self) -> None:
         """Says which weights are kept, and validates them on more text than the checks saw."""
@@ -195,17 +210,19 @@ class Trainer:
             "best": self.best_weights
         }
 
-    def snapshot(self) -> tuple[dict[str, Any], dict[str, Tensor]]:
-        """All that `restore` needs to go on exactly as this run would, with any number of workers."""
+    def snapshot(self) -> Snapshot:
         tensors = self._tensors()
         if isinstance(self.batches, StreamBatches):
-            for index, parts in enumerate(zip(*self.team.gather([part.cpu() for part in self.state]))):
+            for index, parts in enumerate(zip(*self.team.all_gather([part.cpu() for part in self.state]))):
                 tensors[f"state{index}"] = torch.stack(parts, 1).flatten(0, 1)[: self.batches.lanes].contiguous()
-        return {"record": asdict(self.record), "random": self.random.bit_generator.state}, tensors
+        return Snapshot(asdict(self.record), dict(self.random.bit_generator.state), tensors)
 
-    def restore(self, values: dict[str, Any], tensors: dict[str, Tensor]) -> None:
-        self.record, self.random.bit_generator.state = Record(**values["record"]), values["random"]
+    def restore(self, snapshot: Snapshot) -> None:
+        self.record, self.random.bit_generator.state = Record(**snapshot.record), snapshot.random
+        tensors = snapshot.tensors
         for name, tensor in self._tensors().items():
             tensor.copy_(tensors[name])
         parts = [tensors[f"state{index}"] for index in range(sum(name.startswith("state") for name in tensors))]
+        if self.dtype == torch.float32:  # The run may have begun on hardware with bfloat16.
+            parts = [part.float() if part.is_floating_point() else part for part in parts]
         self.state = tuple(part[self.team.rows(len(part)) % len(part)].to(self.device) for part in parts)

@@ -7,11 +7,11 @@ from torch.nn import functional as F
 
 from nextword.nets import Net
 from nextword.nets.base import Tensors
+from nextword.storage.manifest import Plan
 from nextword.text.tokens import RESERVED, UNKNOWN, Ids
 from nextword.training.data.batches import Batch
 from nextword.training.data.samples import Samples
 from nextword.training.loss import ColumnSampler, cross_entropy
-from nextword.training.recipe import Plan
 from nextword.training.team import Team
 from nextword.training.validation import begin
 

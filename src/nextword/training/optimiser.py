@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from torch.optim.adamw import adamw
 
 from nextword.nets import Net
-from nextword.training.recipe import Plan
+from nextword.storage.manifest import Plan
 
 _CLIP, _BETAS = 1.0, (0.9, 0.98)
 

@@ -1,171 +1,184 @@
 """Chooses the net and the schedule from the data's measured properties and the budget.
 
 The width is the one at which the budget shows the net a few tokens for each weight that a token passes
-through, unless the data is too small for that. Dropout and weight decay grow with the passes over the data.
+through, unless the data is too small for that. Dropout and weight decay grow with the epochs.
 """
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Self
 
 from nextword import limits
 from nextword.errors import NextwordError, plural
-from nextword.nets import NetConfig, build_net
+from nextword.nets import build_net, family_defaults
+from nextword.nets.family import FamilyDefaults
 from nextword.options import TrainOptions
-from nextword.text.choice import Profile
+from nextword.storage.manifest import Plan
+from nextword.storage.net_config import NetConfig
 from nextword.text.tokens import Tokeniser
-from nextword.training.data.samples import Samples
 
 _WIDTHS = (64, 96, 128, 160, 192, 256, 320, 384, 448, 512, 640, 768, 1024)
 _DEEPER_FROM = 640  # A net that could be this wide gets twice the layers.
 _COLUMNS = 1024
-_PLAIN_DECAY, _PLATEAU = 0.1, 0.3
+_PLAIN_WEIGHT_DECAY, _PLATEAU = 0.1, 0.3
 _SMALL_VOCABULARY = 500  # Under this, tokens are about as small as characters.
 
 
 @dataclass(frozen=True)
-class Task:
+class Workload:
     tokens: int  # That the net learns to predict.
-    tokenisers: list[Tokeniser]  # The source's, if any, then the target's.
+    tokenisers: Sequence[Tokeniser]  # The source's, if any, then the target's.
     stream: bool
     short_strings: bool
     operations: float | None  # What a budget of time affords, over all workers.
     workers: int = 1
     on_gpu: bool = False
 
-    @classmethod
-    def of(
-        cls,
-        train: Samples,
-        tokenisers: list[Tokeniser],
-        profiles: list[Profile],
-        operations: float | None,
-        workers: int,
-        on_gpu: bool,
-    ) -> Self:
-        short = len(profiles) == 2 and (profiles[1].short_strings or profiles[1].spaced_symbols)
-        return cls(train.tokens, tokenisers, train.stream, short, operations and operations * workers, workers, on_gpu)
-
     @property
     def translates(self) -> bool:
         return len(self.tokenisers) == 2
 
+    @property
+    def vocabulary(self) -> int:
+        return len(self.tokenisers[-1])
 
-@dataclass(frozen=True)
-class Plan:
-    batch_tokens: int
-    length: int  # Tokens that a gradient flows back through.
-    columns: int  # Of the sampled output layer; 0 is the full softmax.
-    rate: float
-    muon_rate: float  # For the hidden matrices; with 0, AdamW takes them too.
-    smoothing: float
-    steps: int | None  # One of these two is set. The clock may end the run sooner.
-    epochs: float | None
-    checks: int  # Validations.
-    valid_tokens: int
-    by_exact_match: bool
-    learns_unknown: tuple[bool, ...]  # For each side.
-    decay: float = _PLAIN_DECAY
-    plateau: float = _PLATEAU  # The share of the budget before the rate begins to fall.
-    cache: int = 0  # Tokens in the cache that is tried once the net is trained.
+    @property
+    def small_tokens(self) -> bool:
+        return self.vocabulary < _SMALL_VOCABULARY
 
 
-@dataclass(frozen=True)
-class Habits:
-    """What suits a family."""
-
-    rate: float = 0.006  # At a width of 256.
-    translator_rate: float = 0.0036
-    muon: float = 0.0  # Muon's rate over AdamW's.
-    layers: int = 1
-    widening: int = 1  # H / E.
-    tokens_a_weight: float = 4.0
-    widest: float = 0.75  # The greatest width, over the square root of the training tokens.
-    dropout: float = 1.0  # Relative to the LSTM's.
-    decays: bool = False  # Whether weight decay grows with the passes, and does a part of dropout's work.
-    cache: int = 512  # Tokens, for running text.
-
-
-_HABITS = {  # Without gates that see the state, a wide net soon learns the text by heart.
-    "window": Habits(rate=0.003, widening=2, tokens_a_weight=8, widest=0.21, cache=0),
-    "rnn": Habits(rate=0.0022, translator_rate=0.002, widest=0.35),
-    "lstm": Habits(decays=True),
-    "gru": Habits(rate=0.004, translator_rate=0.003),
-    "mingru": Habits(rate=0.003, layers=2, tokens_a_weight=8, widest=0.3, dropout=1.3),
-    "transformer": Habits(
-        rate=0.005, translator_rate=0.0043, muon=0.67, layers=2, widening=3, tokens_a_weight=5, dropout=0.8
-    ),
-}
-
-
-def make_plan(task: Task, options: TrainOptions, parent: NetConfig | None = None) -> tuple[NetConfig, Plan]:
+def make_plan(work: Workload, options: TrainOptions, parent: NetConfig | None = None) -> tuple[NetConfig, Plan]:
     """`parent` is the shape of a net to fine-tune, which is kept, and trained more gently."""
-    habits, size = _HABITS.get(options.arch, Habits()), len(task.tokenisers[-1])
-    fullest = task.workers * (4096 if task.on_gpu else 1280)
-    batch = options.batch_tokens or min(fullest, max(256, 128 * round(task.tokens / 8_000)))
-    columns = _COLUMNS if size > 1.5 * _COLUMNS and not (options.textbook or task.on_gpu) else 0
-    steps = options.steps or (None if options.epochs else _useful_steps(task, batch, timed=bool(options.minutes)))
-    most = steps * min(batch, task.tokens) if steps else (options.epochs or 0) * task.tokens
-    squares = _inner_weights(_shape(task, replace(options, embedding=None, hidden=None, heads=1), habits, 16)) / 16**2
-
-    def weights(width: int) -> float:
-        """That a token passes through."""
-        return squares * width**2 + (columns or size) * width
-
-    def shown(width: int) -> float:
-        """Tokens in the whole run."""
-        return max(1, min(most, task.operations / (6 * weights(width))) if task.operations else most)
-
-    wanted = habits.tokens_a_weight * (3 if size < _SMALL_VOCABULARY else 1)  # A character teaches less than a word.
-    widths = [width for width in _WIDTHS if width <= max(64, habits.widest * task.tokens**0.5)]
-    width = min(widths, key=lambda each: abs(math.log(shown(each) / weights(each) / wanted)))
-    if width >= _DEEPER_FROM and not (options.layers or options.hidden or options.embedding or options.textbook):
-        return make_plan(task, replace(options, layers=2 * habits.layers), parent)
-    config = _shape(task, options, habits, width)
-    if parent:
-        config = replace(parent, vocabulary=size, source_vocabulary=config.source_vocabulary)
-    width = config.embedding
-    if squares * max(width, config.hidden / habits.widening) ** 2 + size * width > limits.PARAMETERS:
-        raise NextwordError(f"That net is over the limit of {limits.PARAMETERS:,} parameters.")
-
-    overuse = math.log(max(shown(width) / task.tokens, 1))
-    usual_rate = (habits.translator_rate if task.translates else habits.rate) * min(1.4, (256 / width) ** 0.5)
-    rate = options.learning_rate or round(usual_rate / (2 if parent else 1), 5)
-    decays = habits.decays and not (parent or options.textbook)
-    decay = _decay(task, overuse, rate * shown(width) / min(batch, task.tokens)) if decays else _PLAIN_DECAY
-    checks = 20 if task.short_strings else 10 if overuse > 2 else 5
-    # Where the clock counts, validation takes a thirtieth of the work at most.
-    affordable = shown(width) * 3 * weights(width) / (weights(width) + size * width) / checks / 30
-    return _with_dropout(config, task, options, replace(habits, decays=decays), overuse), Plan(
-        batch_tokens=batch,
-        length=256 if not task.stream else 64 if size < _SMALL_VOCABULARY else 32,
-        columns=columns,
-        rate=rate,
-        muon_rate=round(habits.muon * rate, 5),
-        smoothing=_unless(options.label_smoothing, 0.1 if task.translates and not options.textbook else 0.0),
-        steps=steps,
-        epochs=options.epochs,
-        checks=checks,
-        valid_tokens=max(2_000, round(affordable)) if options.minutes else 200_000,
-        by_exact_match=task.short_strings,
-        learns_unknown=tuple(each.kind != "subword" for each in task.tokenisers),
-        decay=_unless(options.weight_decay, decay),
-        plateau=_unless(options.plateau, _PLATEAU),
-        cache=int(_unless(options.cache, habits.cache if task.stream and not options.textbook else 0)),
-    )
+    recipe = _Recipe(work, options, parent)
+    shape_is_given = options.layers or options.hidden or options.embedding or options.textbook
+    if recipe.best_width() >= _DEEPER_FROM and not shape_is_given:
+        recipe = _Recipe(work, replace(options, layers=2 * recipe.family.layers), parent)
+    config = recipe.config()
+    return recipe.with_dropout(config), recipe.plan(config.embedding)
 
 
-def _unless(given: float | None, chosen: float) -> float:
+class _Recipe:
+    def __init__(self, work: Workload, options: TrainOptions, parent: NetConfig | None) -> None:
+        self.work, self.options, self.parent = work, options, parent
+        self.family = family_defaults(options.arch)
+        self.weight_decay_grows = self.family.weight_decay_grows and not (parent or options.textbook)
+        fullest_batch = work.workers * (4096 if work.on_gpu else 1280)
+        self.batch_tokens = options.batch_tokens or min(fullest_batch, max(256, 128 * round(work.tokens / 8_000)))
+        samples_columns = work.vocabulary > 1.5 * _COLUMNS and not (options.textbook or work.on_gpu)
+        self.columns = _COLUMNS if samples_columns else 0
+        self.steps = options.steps or (None if options.epochs else self._default_steps())
+        narrow = _shape(work, replace(options, embedding=None, hidden=None, heads=1), self.family, 16)
+        self.square_matrices = _inner_weights(narrow) / 16**2  # The net's weights but its tables, over width squared.
+
+    def _default_steps(self) -> int:
+        """The default budget; or, with a budget of time, the most steps that are worth spending it on."""
+        tokens = self.work.tokens
+        if self.options.minutes:
+            return max(1_000, round(150 * tokens / self.batch_tokens))
+        return max(200, round(max(min(25 * tokens, 4e6), min(tokens, 20e6)) / self.batch_tokens))
+
+    def weights_met(self, width: int) -> float:
+        """The weights that a token passes through in training."""
+        return self.square_matrices * width**2 + (self.columns or self.work.vocabulary) * width
+
+    def tokens_shown(self, width: int) -> float:
+        """In the whole run. A token costs six operations for each weight that it meets."""
+        tokens: float = (self.options.epochs or 0) * self.work.tokens
+        if self.steps:
+            tokens = self.steps * min(self.batch_tokens, self.work.tokens)
+        if self.work.operations:
+            tokens = min(tokens, self.work.operations / (6 * self.weights_met(width)))
+        return max(1, tokens)
+
+    def log_epochs(self, width: int) -> float:
+        return math.log(max(self.tokens_shown(width) / self.work.tokens, 1))
+
+    def best_width(self) -> int:
+        wanted = self.family.tokens_per_weight * (3 if self.work.small_tokens else 1)  # A character teaches less.
+        ceiling = max(64, self.family.width_ceiling * self.work.tokens**0.5)
+        widths = [width for width in _WIDTHS if width <= ceiling]
+        return min(widths, key=lambda width: abs(math.log(self.tokens_shown(width) / self.weights_met(width) / wanted)))
+
+    def config(self) -> NetConfig:
+        config = _shape(self.work, self.options, self.family, self.best_width())
+        if self.parent:
+            config = replace(self.parent, vocabulary=config.vocabulary, source_vocabulary=config.source_vocabulary)
+        if self._parameters(config) > limits.PARAMETERS:
+            raise NextwordError(f"That net is over the limit of {limits.PARAMETERS:,} parameters.")
+        return config
+
+    def _parameters(self, config: NetConfig) -> float:
+        """An estimate from above, as the net itself may be too large to build."""
+        inner = self.square_matrices * max(config.embedding, config.hidden / self.family.hidden_ratio) ** 2
+        rows = config.vocabulary + (0 if config.shared_embedding else config.source_vocabulary)
+        untied = config.vocabulary * max(config.embedding, config.hidden) if config.textbook else 0
+        return inner + rows * config.embedding + untied + config.vocabulary
+
+    def learning_rate(self, width: int) -> float:
+        rate = self.family.translator_learning_rate if self.work.translates else self.family.learning_rate
+        rate *= min(1.4, (256 / width) ** 0.5)
+        return self.options.learning_rate or round(rate / 2 if self.parent else rate, 5)
+
+    def weight_decay(self, width: int) -> float:
+        """AdamW forgets a weight in 1 / (rate * decay) steps. The more epochs, the more often a run should do that."""
+        if not self.weight_decay_grows:
+            return _PLAIN_WEIGHT_DECAY
+        forgettings = 0.7 + (1.05 if self.work.translates else 1.8) * self.log_epochs(width) ** 2
+        summed_rate = self.learning_rate(width) * self.tokens_shown(width) / min(self.batch_tokens, self.work.tokens)
+        return round(min(0.8, max(0.02, forgettings / summed_rate)), 2)
+
+    def with_dropout(self, config: NetConfig) -> NetConfig:
+        if self.options.dropout is not None:
+            return replace(config, dropout=self.options.dropout, weight_dropout=0.0)
+        log_epochs = self.log_epochs(config.embedding)
+        if not self.work.translates:
+            growth = 0.09
+        elif self.weight_decay_grows:
+            growth = 0.03 + 0.008 * log_epochs
+        else:
+            growth = 0.03 * log_epochs
+        ceiling = 0.3 if config.embedding <= 256 else 0.45
+        rate = round(self.family.dropout_scale * min(ceiling, growth * log_epochs), 2)
+        return replace(config, dropout=rate, weight_dropout=0.0 if config.textbook or self.work.translates else rate)
+
+    def checks(self, width: int) -> int:
+        if self.work.short_strings:
+            return 20
+        return 10 if self.log_epochs(width) > 2 else 5
+
+    def valid_tokens(self, width: int) -> int:
+        """Where the clock counts, validation takes a thirtieth of the work at most."""
+        if not self.options.minutes:
+            return 200_000
+        training_work = self.tokens_shown(width) * 3 * self.weights_met(width)
+        work_per_token = self.weights_met(width) + self.work.vocabulary * width
+        return max(2_000, round(training_work / work_per_token / self.checks(width) / 30))
+
+    def plan(self, width: int) -> Plan:
+        work, options = self.work, self.options
+        stream_length = 64 if work.small_tokens else 32
+        cache = self.family.cache_tokens if work.stream and not options.textbook else 0
+        return Plan(
+            batch_tokens=self.batch_tokens,
+            length=stream_length if work.stream else 256,
+            columns=self.columns,
+            rate=self.learning_rate(width),
+            muon_rate=round(self.family.muon_ratio * self.learning_rate(width), 5),
+            smoothing=_given_or(options.label_smoothing, 0.1 if work.translates and not options.textbook else 0.0),
+            steps=self.steps,
+            epochs=options.epochs,
+            checks=self.checks(width),
+            valid_tokens=self.valid_tokens(width),
+            by_exact_match=work.short_strings,
+            learns_unknown=tuple(not each.byte_tokens for each in work.tokenisers),
+            decay=_given_or(options.weight_decay, self.weight_decay(width)),
+            plateau=_given_or(options.plateau, _PLATEAU),
+            cache=int(_given_or(options.cache, cache)),
+        )
+
+
+def _given_or(given: float | None, chosen: float) -> float:
     return chosen if given is None else given
-
-
-def _decay(task: Task, overuse: float, travel: float) -> float:
-    """AdamW forgets a weight in 1 / (rate * decay) steps. The more passes, the more often a run should do that.
-
-    `travel` is the rate times the steps.
-    """
-    forgettings = 0.7 + (1.05 if task.translates else 1.8) * overuse**2
-    return round(min(0.8, max(0.02, forgettings / travel)), 2)
 
 
 def useful_tokens(operations: float, vocabulary: int) -> float:
@@ -173,56 +186,44 @@ def useful_tokens(operations: float, vocabulary: int) -> float:
     return (operations / 6 * (48 if vocabulary < _SMALL_VOCABULARY else 16)) ** 0.5
 
 
-def _useful_steps(task: Task, batch: int, timed: bool) -> int:
-    """The default budget; or, if `timed`, the most steps that are worth spending time on."""
-    if timed:
-        return max(1_000, round(150 * task.tokens / batch))
-    return max(200, round(max(min(25 * task.tokens, 4e6), min(task.tokens, 20e6)) / batch))
-
-
-def _with_dropout(config: NetConfig, task: Task, options: TrainOptions, habits: Habits, overuse: float) -> NetConfig:
-    """`overuse` is the logarithm of the passes over the data."""
-    if options.dropout is not None:
-        return replace(config, dropout=options.dropout, weight_dropout=0.0)
-    growth = 0.09 if not task.translates else 0.03 + 0.008 * overuse if habits.decays else 0.03 * overuse
-    usual = min(0.3 if config.embedding <= 256 else 0.45, growth * overuse)
-    rate = round(habits.dropout * usual, 2)
-    return replace(config, dropout=rate, weight_dropout=0.0 if config.textbook or task.translates else rate)
-
-
-def _shape(task: Task, options: TrainOptions, habits: Habits, width: int) -> NetConfig:
-    arch, tokenisers = options.arch, task.tokenisers
-    attends = arch == "transformer" or (task.translates and not options.textbook)
+def _shape(work: Workload, options: TrainOptions, family: FamilyDefaults, width: int) -> NetConfig:
+    has_heads = family.self_attention or (work.translates and not options.textbook)
     multiple = math.lcm(2, options.heads or 1)
-    if options.embedding and attends and options.embedding % multiple:
+    if options.embedding and has_heads and options.embedding % multiple:
         raise NextwordError(f"--embedding must be a multiple of {multiple}: even, and divisible by --heads.")
-    if options.hidden and habits.widening == 1:
+    if options.hidden and family.hidden_ratio == 1:
         width = options.hidden
     embedding = options.embedding or -(-width // multiple) * multiple
-    layers = options.layers or habits.layers
-    if arch == "window":
-        context = (options.order or (5 if len(tokenisers[-1]) >= _SMALL_VOCABULARY else 11)) - 1
-        if options.textbook and layers > 1:
-            raise NextwordError("The textbook window model has one hidden layer, so it takes no --layers.")
-    else:
-        context = 0 if arch != "transformer" else limits.TRAINING_PAIR_TOKENS if task.translates else 64
+    layers = options.layers or family.layers
+    scaled_embedding = 8.0 if work.translates else 4.0
     return NetConfig(
-        arch=arch,
-        vocabulary=len(tokenisers[-1]),
+        arch=options.arch,
+        vocabulary=work.vocabulary,
         embedding=embedding,
-        hidden=options.hidden or habits.widening * embedding,
+        hidden=options.hidden or family.hidden_ratio * embedding,
         layers=layers,
-        heads=(options.heads or math.gcd(4, embedding)) if attends else 1,
-        context=context,
-        source_vocabulary=len(tokenisers[0]) if task.translates else 0,
-        encoder_layers=(options.encoder_layers or layers) if task.translates else 0,
-        shared_embedding=task.translates and tokenisers[0] == tokenisers[1] and not options.textbook,
-        embedding_scale=1.0 if options.textbook else 8.0 if task.translates else 4.0,
+        heads=(options.heads or math.gcd(4, embedding)) if has_heads else 1,
+        context=_context(work, options, family),
+        source_vocabulary=len(work.tokenisers[0]) if work.translates else 0,
+        encoder_layers=(options.encoder_layers or layers) if work.translates else 0,
+        shared_embedding=work.translates and work.tokenisers[0] == work.tokenisers[1] and not options.textbook,
+        embedding_scale=1.0 if options.textbook else scaled_embedding,
         attention=options.attention != "none",
         feedback=options.feedback,
         activation=options.activation,
         textbook=options.textbook,
+        options=options.own,
     )
+
+
+def _context(work: Workload, options: TrainOptions, family: FamilyDefaults) -> int:
+    if options.order == 1:
+        raise NextwordError("A net sees --order minus one words, so --order must be at least 2.")
+    if options.order:
+        return options.order - 1
+    if work.translates:
+        return family.translator_context
+    return family.character_context if work.small_tokens else family.context
 
 
 def _inner_weights(config: NetConfig) -> int:

@@ -23,28 +23,28 @@ class Team:
     size: int = 1
 
     @property
-    def leads(self) -> bool:
+    def is_leader(self) -> bool:
         return self.rank == 0
 
     def rows(self, count: int) -> np.ndarray:
         """This worker's rows of a batch. Each has as many, so the last may be past `count`."""
         return self.rank + self.size * np.arange(-(-count // self.size))
 
-    def share(self, value: Value) -> Value:
+    def broadcast(self, value: Value) -> Value:
         """The leader's value."""
         box = [value]
         if self.size > 1:
             _engine().broadcast_object_list(box)
         return box[0]
 
-    def gather(self, value: Value) -> list[Value]:
+    def all_gather(self, value: Value) -> list[Value]:
         """Each worker's value."""
         values = [value] * self.size
         if self.size > 1:
             _engine().all_gather_object(values, value)
         return values
 
-    def most(self, *numbers: float) -> list[float]:
+    def all_reduce_max(self, *numbers: float) -> list[float]:
         """The greatest that any worker has of each number. It is quick enough for every step."""
         if self.size == 1:
             return list(numbers)
@@ -76,12 +76,11 @@ def joined_team(device: str) -> Iterator[Team]:
         store, rank, size = next(engine.rendezvous("env://"))
         # After a restart, the store still holds the addresses of the workers that died.
         store = engine.PrefixStore(f"nextword{os.environ['TORCHELASTIC_RESTART_COUNT']}", store)
-        if on_gpus := device != "cpu" and torch.cuda.is_available():
-            torch.cuda.set_device(int(os.environ["LOCAL_RANK"]))
-        engine.init_process_group("cpu:gloo,cuda:nccl" if on_gpus else "gloo", store=store, rank=rank, world_size=size)
+        has_gpu = device != "cpu" and torch.cuda.is_available() and engine.is_nccl_available()
+        engine.init_process_group("cpu:gloo,cuda:nccl" if has_gpu else "gloo", store=store, rank=rank, world_size=size)
         atexit.register(lambda: engine.is_initialized() and engine.destroy_process_group())
     team = Team(engine.get_rank(), engine.get_world_size())
-    log.setLevel(level if team.leads else logging.ERROR)
+    log.setLevel(level if team.is_leader else logging.ERROR)
     try:
         yield team
     except RuntimeError as error:

@@ -2,126 +2,115 @@
 
 import os
 import time
+from collections.abc import Mapping
 from contextlib import ExitStack
-from dataclasses import fields
-from typing import Any
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Unpack, cast, overload
 
-from nextword.errors import NextwordError
+from nextword.errors import NextwordError, log
 from nextword.formats.lines import Text, in_encoding
 from nextword.formats.pairs import Pairs, Table
 from nextword.models.language_model import LanguageModel
+from nextword.models.loading import model_of
+from nextword.models.neural import NeuralLanguageModel
 from nextword.models.translator import Translator
-from nextword.options import COUNT_ARCHS, TRANSLATOR_ARCHS, TrainOptions, flag
-from nextword.training.checkpoints import options_to_resume, run_folder
+from nextword.options import Arch, CountArch, NetArch, TrainKeywords, TrainOptions, TranslatorArch
+from nextword.storage.folder import model_inputs, names_arpa
+from nextword.storage.writing import AnyPath, check_replaceable, protecting
+from nextword.training.checkpoints import run_folder
 from nextword.training.data.corpus import Corpus
-from nextword.training.neural import parent_of, train_neural_model
+from nextword.training.fine_tuning import parent_of
+from nextword.training.job import prepare_job
+from nextword.training.process import StopRequest, library_settings
 from nextword.training.team import joined_team
 
-Folder = str | os.PathLike[str] | None
+if TYPE_CHECKING:
+    from nextword.models.ngram import NgramModel
 
 
+class RunKeywords(TrainKeywords, total=False):
+    encoding: str
+    output: AnyPath | None  # The run saves checkpoints and then the model there.
+    overwrite: bool
+    resume: bool  # Go on with the stopped run in `output`.
+
+
+@overload
 def train_language_model(
-    text: Text,
-    valid: Text | None = None,
-    *,
-    encoding: str = "utf-8",
-    output: Folder = None,
-    overwrite: bool = False,
-    resume: bool = False,
-    **options: Any,
+    text: Text, valid: Text | None = None, *, arch: NetArch | None = None, **options: Unpack[RunKeywords]
+) -> NeuralLanguageModel: ...
+@overload
+def train_language_model(
+    text: Text, valid: Text | None = None, *, arch: CountArch, **options: Unpack[RunKeywords]
+) -> "NgramModel": ...
+def train_language_model(
+    text: Text, valid: Text | None = None, *, arch: Arch | None = None, **options: Unpack[RunKeywords]
 ) -> LanguageModel:
-    """Trains on a file, a folder, a list of paths or an iterable of lines. `options` are `TrainOptions`.
-
-    With `output`, the run saves checkpoints and then the model there, and `resume` goes on with a stopped run.
-    """
-    texts = [in_encoding(each, encoding) for each in ([text] if valid is None else [text, valid])]
-    return _train(texts, False, encoding, output, overwrite, resume, options)
+    """Trains on a file, a folder, a list of paths or an iterable of lines."""
+    encoding = options.get("encoding", "utf-8")
+    texts = [each if each is None else in_encoding(each, encoding) for each in (text, valid)]
+    return cast(LanguageModel, _train(*texts, translator=False, keywords={**options, "arch": arch}))
 
 
 def train_translator(
-    pairs: Pairs,
-    valid: Pairs | None = None,
-    *,
-    encoding: str = "utf-8",
-    output: Folder = None,
-    overwrite: bool = False,
-    resume: bool = False,
-    **options: Any,
+    pairs: Pairs, valid: Pairs | None = None, *, arch: TranslatorArch | None = None, **options: Unpack[RunKeywords]
 ) -> Translator:
     """The same for (source, target) pairs, a `Table` or its path, or `Aligned` files."""
-    given = [pairs] if valid is None else [pairs, valid]
-    tables = [Table(each, encoding=encoding) if isinstance(each, str | os.PathLike) else each for each in given]
-    return _train(tables, True, encoding, output, overwrite, resume, options)
+    encoding = options.get("encoding", "utf-8")
+    tables = [
+        Table(each, encoding=encoding) if isinstance(each, str | os.PathLike) else each for each in (pairs, valid)
+    ]
+    return cast(Translator, _train(*tables, translator=True, keywords={**options, "arch": arch}))
 
 
-def _train(
-    data: list[Any],
-    translator: bool,
-    encoding: str,
-    output: Folder,
-    overwrite: bool,
-    resume: bool,
-    given: dict[str, Any],
-) -> Any:
-    began, options = time.monotonic(), checked_options(given, translator)
+def _train(data: Any, valid: Any, *, translator: bool, keywords: Mapping[str, Any]) -> LanguageModel | Translator:
+    began, given = time.monotonic(), dict(keywords)
+    encoding, output = given.pop("encoding", "utf-8"), given.pop("output", None)
+    overwrite, resume = given.pop("overwrite", False), given.pop("resume", False)
+    options, output = TrainOptions.of(given), None if output is None else Path(output)
+    if resume and not output:
+        raise NextwordError("To resume, name the stopped run's folder as `output`.")
+    if not (options.from_model or resume):  # Those settle the family, so there the check waits.
+        options.check_fit(translator)
     with ExitStack() as stack:
-        team = stack.enter_context(joined_team(options.device))
-        if team.size > 1 and options.arch in COUNT_ARCHS:
-            raise NextwordError("A count model is estimated by one process, so run it without torchrun.")
-        folder = stack.enter_context(run_folder(output, overwrite, resume)) if team.leads else None
-        if checkpoint := team.share(folder.checkpoint if folder else None):
-            options = options_to_resume(checkpoint, options)
+        stack.enter_context(protecting(model_inputs(options.paths.values())))
+        stack.enter_context(library_settings())
+        stop, team = stack.enter_context(StopRequest()), stack.enter_context(joined_team(options.device))
+        arpa, folder = output if output and names_arpa(output) else None, None
+        if arpa:
+            _check_arpa(arpa, options, overwrite)
+        elif output and team.is_leader:
+            folder = stack.enter_context(run_folder(output, overwrite, resume))
+        if stopped := team.broadcast(folder.stopped if folder else None):
+            options = stopped.options(options)
         parent, options = parent_of(options, translator)
-        if options.cache and not options.stream:
-            raise NextwordError("--cache is for running text, so it needs --stream.")
-        if options.arch in COUNT_ARCHS:
+        options.check_fit(translator)
+
+        def corpus_of(text: Any) -> Corpus:
+            return stack.enter_context(Corpus.of_pairs(text) if translator else Corpus.of_lines(text, options.stream))
+
+        valid = None if valid is None else corpus_of(valid)
+        model: LanguageModel | Translator
+        if options.counted:
+            if team.size > 1:
+                raise NextwordError("A count model is estimated by one process, so run it without torchrun.")
             from nextword.training.counts import train_count_model
 
-            model = train_count_model(data[0], data[1] if data[1:] else None, encoding, options, began)
+            model = train_count_model(data, valid, encoding, options, began, for_arpa=bool(arpa))
+            if arpa:
+                model.export_arpa(arpa, overwrite)
+                log.info(f"Saved {arpa}.")
         else:
-            corpora = [
-                stack.enter_context(Corpus.of_pairs(each) if translator else Corpus.of_lines(each, options.stream))
-                for each in data
-            ]
-            model = train_neural_model(corpora, encoding, options, began, parent, checkpoint, folder, team)
+            job = prepare_job(corpus_of(data), valid, encoding, options, began, parent, stopped, team)
+            from nextword.training.run import train_net
+
+            model = model_of(train_net(job, folder, stop), options.hardware)
         if folder:
             folder.finish(model.saved)
     return model
 
 
-def unused_options(arch: str, translator: bool) -> set[str]:
-    """The options that mean nothing to a family."""
-    panel = "Neural models" if arch in COUNT_ARCHS else "Count models"
-    unused = {each.name for each in fields(TrainOptions) if each.metadata.get("panel") == panel}
-    recurrent_translator = translator and arch != "transformer"
-    applies = {
-        "order": arch in ("ngram", "window"),
-        "smoothing": arch == "bigram",
-        "prune": arch == "ngram",
-        "activation": arch in ("rnn", "window"),
-        "heads": arch == "transformer" or translator,
-        "attention": recurrent_translator,
-        "feedback": recurrent_translator,
-        "stream": not translator,
-        "cache": not translator,
-        "encoder_layers": translator,
-        "source_tokens": translator,
-        "target_tokens": translator,
-        "source_language": translator,
-        "target_language": translator,
-    }
-    return (unused - {"textbook"}) | {name for name, used in applies.items() if not used}
-
-
-def checked_options(options: dict[str, Any], translator: bool) -> TrainOptions:
-    chosen = TrainOptions.of(options)
-    if translator and chosen.arch not in TRANSLATOR_ARCHS:
-        raise NextwordError(f"A translator's --arch is one of {', '.join(TRANSLATOR_ARCHS)}, not {chosen.arch}.")
-    for name in chosen.given():
-        restates_bigram = name == "order" and chosen.arch == "bigram" and chosen.order == 2
-        if name in unused_options(chosen.arch, translator) and not restates_bigram:
-            kind = "translator" if translator else "language model"
-            raise NextwordError(f"{flag(name)} does not apply to a {kind} with --arch {chosen.arch}.")
-    if chosen.arch == "window" and chosen.order == 1:
-        raise NextwordError("A window model sees --order minus one words, so --order must be at least 2.")
-    return chosen
+def _check_arpa(path: Path, options: TrainOptions, overwrite: bool) -> None:
+    if not options.counted or options.stream:
+        raise NextwordError(f"{path} names an ARPA file, which needs --arch ngram or bigram, without --stream.")
+    check_replaceable(path, overwrite)

@@ -61,9 +61,8 @@ async def _explain(request: Request, error: Exception) -> Response:
     return refusal(request.scope, 400, str(error))
 
 
-def serve(paths: Sequence[str | os.PathLike[str]], **given: Any) -> None:
-    """Serves models, each under its folder's name, until Ctrl-C. `given` are `ServeOptions`."""
-    options = ServeOptions.of(given)
+def serve(paths: Sequence[str | os.PathLike[str]], options: ServeOptions) -> None:
+    """Serves models, each under its folder's name, until Ctrl-C."""
     allowed_origins(options)  # A mistake shows before the models load.
     names = [Path(os.path.abspath(path)).name for path in paths]
     if repeated := [name for name in names if names.count(name) > 1]:

@@ -7,11 +7,13 @@ from fastapi import FastAPI, Response
 
 from nextword import limits
 from nextword.errors import NextwordError
+from nextword.models.language_model import LanguageModel
 from nextword.models.results import Output
 from nextword.models.translator import Translator
 from nextword.web import forms
-from nextword.web.service import LANGUAGE_MODEL, TRANSLATOR, Answer, Service, as_list, check_sources, check_work
+from nextword.web.service import Answer, Service, as_list, check_search, check_sources, check_work
 
+_LONGEST_DEFAULT_OUTPUT = 1_000  # Tokens.
 _TO_JSON = {confidence: partial(Output.to_json, confidence=confidence) for confidence in (False, True)}
 
 
@@ -23,7 +25,7 @@ def add_routes(app: FastAPI, service: Service) -> None:
     @app.post("/api/translate", response_model=forms.OutputAnswer | list[forms.OutputAnswer])
     async def translate(request: forms.TranslateRequest) -> Response:
         """Each line's translation: by a beam of 5, by argmax or by sampling."""
-        model, lines = service.find(request.model, TRANSLATOR), as_list(request.text)
+        model, lines = service.find(request.model, Translator), as_list(request.text)
         if request.attention or request.trace:
             check_drawable(model, lines, request)
         finish = _TO_JSON[request.confidence] if request.logprob else _text_alone
@@ -33,7 +35,7 @@ def add_routes(app: FastAPI, service: Service) -> None:
     @app.post("/api/score", response_model=forms.ScoreAnswer | list[forms.ScoreAnswer])
     async def score(request: forms.ScoreRequest) -> Response:
         """Each line's log-probability; for a translator, that of given translations."""
-        model = service.find(request.model, LANGUAGE_MODEL if request.source is None else TRANSLATOR)
+        model: Any = service.find(request.model, LanguageModel if request.source is None else Translator)
         sides = [as_list(side) for side in (request.source, request.text) if side is not None]
         if len(sides[0]) != len(sides[-1]):
             raise NextwordError("Give as many of `source` as of `text`.")
@@ -46,14 +48,14 @@ def add_routes(app: FastAPI, service: Service) -> None:
             return [each.to_json() for each in model.score(*zip(*rows), words=request.words)] if rows else []
 
         # In running text a line's score depends on those before it, so requests must stay apart.
-        key = object() if model.settings.get("stream") else (id(model), request.words)
+        key = object() if isinstance(model, LanguageModel) and model.stream else (id(model), request.words)
         answers = await service.batcher.map(key, score_rows, list(zip(*sides)))
         return Answer(answers[0] if isinstance(request.text, str) else answers)
 
     @app.post("/api/predict", response_model=forms.PredictAnswer)
     async def predict(request: forms.PredictRequest) -> Response:
         """The likeliest next words."""
-        model = service.find(request.model, LANGUAGE_MODEL)
+        model = service.find(request.model, LanguageModel)
         check_work([request.prompt])
         found = await service.batcher.call(lambda: model.predict(request.prompt, request.top, request.partial))
         return Answer({"candidates": [each._asdict() for each in found]})
@@ -61,9 +63,10 @@ def add_routes(app: FastAPI, service: Service) -> None:
     @app.post("/api/generate", response_model=forms.GenerateAnswer)
     async def generate(request: forms.GenerateRequest) -> Response:
         """The prompt, continued: by sampling, by argmax or by beam search."""
-        model, options = service.find(request.model, LANGUAGE_MODEL), forms.given(request, "n", "stream", "confidence")
-        length = max(request.max_length or min(model.settings["longest_line"], 1_000), request.min_length or 0)
-        check_work([request.prompt], max(request.n, request.beam or 1), request.lines * length)
+        model, options = service.find(request.model, LanguageModel), forms.given(request, "n", "stream", "confidence")
+        usual_length = min(model.manifest.longest_line, _LONGEST_DEFAULT_OUTPUT)
+        options.setdefault("max_length", max(usual_length, request.min_length or 0))
+        check_search([request.prompt], options, request.n, searches_by_default=False, lines=request.lines)
         if request.stream:
             if request.n != 1:
                 raise NextwordError("A stream holds one sample, so it cannot go with `n`.")

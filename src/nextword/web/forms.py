@@ -1,12 +1,12 @@
 """The requests and answers of our own API. Search options come from `DecodeOptions`."""
 
-from dataclasses import fields
 from typing import Annotated, Any
 
 from pydantic import BaseModel, ConfigDict, Field, create_model
 
 from nextword import limits
 from nextword.options import DecodeOptions
+from nextword.options.base import Declaration
 
 Phrase = Annotated[str, Field(max_length=limits.PHRASE_CHARACTERS)]
 
@@ -16,12 +16,12 @@ class ModelRequest(BaseModel):
     model: str | None = Field(None, description="Its folder's name. It can be left out where only one fits.")
 
 
-def _search_field(each: Any) -> tuple[Any, Any]:
-    kind = Annotated[tuple[Phrase, ...], Field(max_length=limits.REQUEST_PHRASES)] if each.default == () else each.type
-    return kind, Field(each.default, description=each.metadata["help"])
+def _search_field(option: Declaration) -> tuple[Any, Any]:
+    phrases = Annotated[tuple[Phrase, ...], Field(max_length=limits.REQUEST_PHRASES)]
+    return phrases if option.default == () else option.kind, Field(option.default, description=option.help)
 
 
-_SEARCH_FIELDS: dict[str, Any] = {each.name: _search_field(each) for each in fields(DecodeOptions)}
+_SEARCH_FIELDS: dict[str, Any] = {name: _search_field(each) for name, each in DecodeOptions.declarations().items()}
 SearchRequest: Any = create_model("SearchRequest", __base__=ModelRequest, **_SEARCH_FIELDS)
 
 

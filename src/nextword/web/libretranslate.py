@@ -13,7 +13,7 @@ from nextword.errors import NextwordError
 from nextword.models.results import Output
 from nextword.models.translator import Translator
 from nextword.web.guard import parameters
-from nextword.web.service import TRANSLATOR, Answer, Service, as_list
+from nextword.web.service import Answer, Service, as_list
 
 _ANY = "und"  # ISO 639's code for a language that is not determined.
 _TYPING_PAUSE_MILLISECONDS = 500  # That a client waits for, before it translates what was typed.
@@ -39,7 +39,7 @@ class TranslationRequest(TextRequest):
 
 
 def _languages(model: Translator) -> list[str]:
-    return list(model.settings.get("languages", [_ANY, _ANY]))
+    return model.manifest.languages or [_ANY, _ANY]
 
 
 def _texts(output: Output) -> list[str]:
@@ -75,7 +75,7 @@ def add_routes(app: FastAPI, service: Service, needs_key: bool) -> None:
         """Each line of `q` is translated; in HTML, each stretch of text between tags."""
         asked = TranslationRequest.model_validate(await _given(request))
         name = asked.model or _choose(pairs, asked.source, asked.target)
-        versions = await _translate(service, service.find(name, TRANSLATOR), asked)
+        versions = await _translate(service, service.find(name, Translator), asked)
         answer: dict[str, Any] = {"translatedText": [each[0] for each in versions]}
         if asked.alternatives:
             answer["alternatives"] = [each[1:] for each in versions]
@@ -136,8 +136,9 @@ async def _translate(service: Service, model: Translator, asked: TranslationRequ
     lines = [part for parts in documents for part in parts[::2] if part.strip()]
     if is_html:
         lines = [html.unescape(line) for line in lines]
-    options = {"n_best": asked.alternatives + 1} if asked.alternatives else {}
-    found = iter(await service.translate(model, lines, _texts, **options))
+    found = iter(
+        await service.translate(model, lines, _texts, n_best=asked.alternatives + 1 if asked.alternatives else None)
+    )
     return [_versions(parts, found, is_html) for parts in documents]
 
 

@@ -9,13 +9,16 @@ from fastapi import APIRouter, FastAPI, Response
 from fastapi.responses import FileResponse
 from starlette.exceptions import HTTPException
 
+from nextword.models.language_model import LanguageModel
+from nextword.models.neural import NeuralModel
 from nextword.models.results import Output
+from nextword.models.translator import Translator
 from nextword.pictures import style_sheet
 from nextword.pictures.charts import image
 from nextword.pictures.words import bars
 from nextword.web import forms
 from nextword.web.api import check_drawable
-from nextword.web.service import LANGUAGE_MODEL, TRANSLATOR, Service, check_work
+from nextword.web.service import Service, check_work
 
 _STATIC = Path(__file__).parent / "static"
 # Python's own table takes in the system's, which on Windows may call a script plain text.
@@ -51,7 +54,7 @@ def add_routes(app: FastAPI, service: Service) -> None:
 
     @router.post("/playground/read")
     async def read(request: TextRequest) -> dict[str, Any]:
-        model, text = service.find(request.model, LANGUAGE_MODEL), request.text[-_DRAWN_CHARACTERS:]
+        model, text = service.find(request.model, LanguageModel), request.text[-_DRAWN_CHARACTERS:]
 
         def draw() -> dict[str, Any]:
             lines, unfinished = text.split("\n"), model.tokeniser.spaced and bool(text[-1:].strip())
@@ -72,9 +75,9 @@ def add_routes(app: FastAPI, service: Service) -> None:
 
     @router.post("/playground/translate")
     async def translate(request: forms.TranslateRequest) -> dict[str, Any]:
-        model, lines = service.find(request.model, TRANSLATOR), [str(request.text)]
+        model, lines = service.find(request.model, Translator), [str(request.text)]
         check_drawable(model, lines, request)
-        options = forms.given(request, "confidence", "logprob") | {"attention": True, "trace": True}
+        options: dict[str, Any] = forms.given(request, "confidence", "logprob") | {"attention": True, "trace": True}
         (pictures,) = await service.translate(model, lines, Output.pictures, **options)
         return {**pictures, "unknown": model.tokenisers[0].unseen_in(lines)}
 
@@ -90,7 +93,7 @@ def add_routes(app: FastAPI, service: Service) -> None:
 
     @router.post("/playground/neighbours")
     async def neighbours(request: TextRequest) -> dict[str, str]:
-        model = service.find(request.model)
+        model = service.find(request.model, NeuralModel)
         check_work([request.text])
         return {"neighbours": await service.batcher.call(lambda: bars(model.neighbours(request.text), False))}
 

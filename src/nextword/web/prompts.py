@@ -15,6 +15,7 @@ from nextword.text.tokens import END, START, UNKNOWN, Ids, Tokeniser, split_ids
 from nextword.threads import stop_if_abandoned
 
 START_TEXT = "<s>"
+_WORD = re.compile(f"[^{SPACE}]+")
 _BYTE_ORDER_MARK = "\ufeff"
 _UNKNOWN_CHARACTER = "\ufffd"
 
@@ -75,7 +76,7 @@ def _encode(model: LanguageModel, text: str) -> Ids:
     lines = []
     for line in ended:
         stop_if_abandoned()
-        lines.append(model.encode_prompt(line.rstrip(SPACE)))
+        lines.append(model.encode_prompt(model.tokeniser.as_read(line).rstrip(SPACE)))
     return np.concatenate([*lines, model.encode_prompt(last)])  # One line's `START` is the `END` of the one before.
 
 
@@ -90,17 +91,16 @@ def _spellings(tokeniser: Tokeniser, tokens: Iterable[int]) -> Iterator[str]:
 def _typed_ends(model: LanguageModel, text: str, ids: Ids) -> list[int]:
     """Where each token ends in the text that it was cut from."""
     tokeniser = model.tokeniser
-    word = _word_pattern(tokeniser, text) if tokeniser.whole_words else None
     ends: list[int] = []
     line_end = 0
-    for line, row in zip(text.split("\n"), split_ids(np.append(ids, END))):
+    for line, row in zip(tokeniser.as_read(text).split("\n"), split_ids(np.append(ids, END))):
         line_end += len(line)
         tokens = row[:-1].tolist()
         read = line.removeprefix(_BYTE_ORDER_MARK)
         if not model.stream:
             read = read.lstrip(SPACE)
-        if word:
-            word_ends = (match.end() for match in word.finditer(read))
+        if tokeniser.whole_words:
+            word_ends = (match.end() for match in _WORD.finditer(read))
             inside = [next(word_ends, len(read)) for _ in tokens]
         else:
             inside = _spelled_ends(read, _spellings(tokeniser, tokens))
@@ -108,12 +108,6 @@ def _typed_ends(model: LanguageModel, text: str, ids: Ids) -> list[int]:
         line_end += len("\n")
         ends.append(line_end)
     return ends[:-1]
-
-
-def _word_pattern(tokeniser: Tokeniser, text: str) -> re.Pattern[str]:
-    """A character parts words if, on a line by itself, it gives only the line's end."""
-    gaps = [character for character in {" ", *text} if len(tokeniser.encode_exactly([character])) == 1]
-    return re.compile(f"[^{re.escape(''.join(gaps))}]+")
 
 
 def _spelled_ends(text: str, spellings: Iterable[str]) -> list[int]:

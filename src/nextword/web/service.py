@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import AsyncIterator, Callable, Iterator, Mapping, Sequence
-from typing import Any, TypeVar
+from typing import Any, TypeVar, Unpack, overload
 
 from pydantic_core import to_json
 from starlette.exceptions import HTTPException
@@ -12,13 +12,15 @@ from starlette.responses import JSONResponse, StreamingResponse
 from nextword import limits
 from nextword.errors import NextwordError, without_notices
 from nextword.models.base import Model
+from nextword.models.language_model import LanguageModel
 from nextword.models.results import Output
-from nextword.models.translator import BEAM, Translator
+from nextword.models.translator import TranslateKeywords, Translator
+from nextword.options import DecodeOptions
 from nextword.threads import stop_if_abandoned
 from nextword.web.batching import Batcher
 
 Result = TypeVar("Result")
-LANGUAGE_MODEL, TRANSLATOR = "language model", "translator"
+Wanted = TypeVar("Wanted", bound=Model)
 
 
 class Answer(JSONResponse):
@@ -27,28 +29,37 @@ class Answer(JSONResponse):
 
 
 class Service:
-    def __init__(self, models: Mapping[str, Any], workers: int) -> None:
+    def __init__(self, models: Mapping[str, Model], workers: int) -> None:
         self.models = dict(models)
         self.batcher = Batcher(max(2, workers))
         for model in models.values():
             _warm_up(model)
 
-    def find(self, name: str | None, task: str | None = None) -> Any:
-        """The model of that name. With no name, the only one for the task."""
-        fitting = [each for each, model in self.models.items() if task in (None, model.settings["task"])]
+    @overload
+    def find(self, name: str | None) -> LanguageModel | Translator: ...
+    @overload
+    def find(self, name: str | None, kind: type[Wanted]) -> Wanted: ...
+    def find(self, name: str | None, kind: type[Model] = Model) -> Model:
+        """The model of that name. With no name, the only one of the kind."""
+        fitting = [each for each, model in self.models.items() if isinstance(model, kind)]
         if name in fitting or (name is None and len(fitting) == 1):
             return self.models[name or fitting[0]]
         if name in self.models:
-            raise NextwordError(f"{name} is not a {task}.")
-        choice = f"Give `model` as one of: {', '.join(fitting)}." if fitting else f"No {task} is being served."
+            raise NextwordError(f"{name} is not {kind.noun}.")
+        choice = (
+            f"Give `model` as one of: {', '.join(fitting)}." if fitting else f"The server does not hold {kind.noun}."
+        )
         raise HTTPException(400 if name is None and fitting else 404, choice)
 
     async def translate(
-        self, model: Translator, lines: list[str], finish: Callable[[Output], Result], **options: Any
+        self,
+        model: Translator,
+        lines: list[str],
+        finish: Callable[[Output], Result],
+        **options: Unpack[TranslateKeywords],
     ) -> list[Result]:
         """`finish` runs on each output, off the event loop. Calls share a batch if it is the same function."""
-        width = max(options.get("beam") or BEAM, options.get("n_best") or 1)
-        check_work(lines, width, max(options.get("max_length") or 0, options.get("min_length") or 0))
+        check_search(lines, options, options.get("n_best") or 1, searches_by_default=True)
         check_sources(model, lines)
 
         def translate(batch: list[str]) -> list[Result]:
@@ -77,12 +88,12 @@ class Service:
         return StreamingResponse(body(), media_type="text/event-stream")
 
 
-def _warm_up(model: Any) -> None:
+def _warm_up(model: Model) -> None:
     """Opens graphs and compiles kernels, so that no request waits for that."""
     with without_notices():
         if isinstance(model, Translator):
             model.translate("a", max_length=2).to_json()
-        else:
+        elif isinstance(model, LanguageModel):
             model.predict()
             model.score("")
 
@@ -113,7 +124,17 @@ def check_work(texts: Sequence[Sequence[Any]], width: int = 1, written: int = 0)
             raise NextwordError(f"The request is over the server's limit of {limit:,} {what}.")
 
 
-def check_sources(model: Model, lines: Sequence[str], most: int = limits.TRAINING_PAIR_TOKENS) -> None:
+def check_search(
+    texts: Sequence[str], keywords: Mapping[str, Any], outputs: int, searches_by_default: bool, lines: int = 1
+) -> None:
+    options = DecodeOptions.of({name: keywords[name] for name in keywords.keys() & DecodeOptions.declarations()})
+    width = max(options.beam_width(outputs, searches_by_default), outputs)
+    check_work(texts, width, lines * (options.max_length or options.min_length or 0))
+
+
+def check_sources(model: Model, lines: Sequence[str], max_tokens: int = limits.TRAINING_PAIR_TOKENS) -> None:
     for number, line in enumerate(lines, 1):
-        if 4 * len(line) >= most and len(model.tokenisers[0].encode([line])) > most:
-            raise NextwordError(f"Line {number} is over the server's limit of {most} tokens. Split it into sentences.")
+        if 4 * len(line) >= max_tokens and len(model.tokenisers[0].encode([line])) > max_tokens:
+            raise NextwordError(
+                f"Line {number} is over the server's limit of {max_tokens} tokens. Split it into sentences."
+            )

@@ -7,7 +7,7 @@ from pydantic import BaseModel
 
 from nextword.models.language_model import LanguageModel
 from nextword.web.prompts import START_TEXT, Prompt, start_id
-from nextword.web.service import LANGUAGE_MODEL, Service, check_work, model_name
+from nextword.web.service import Service, check_work, model_name
 
 
 class TokenizeRequest(BaseModel):
@@ -23,7 +23,7 @@ class DetokenizeRequest(BaseModel):
 
 def add_routes(router: APIRouter, service: Service) -> None:
     def find(http: Request, name: str | None) -> LanguageModel:
-        model: LanguageModel = service.find(model_name(http, name), LANGUAGE_MODEL)
+        model = service.find(model_name(http, name), LanguageModel)
         return model
 
     @router.get("/tokenizer_info", tags=["vLLM"])

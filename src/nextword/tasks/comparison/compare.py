@@ -2,46 +2,55 @@
 
 import itertools
 import json
-import os
 from collections.abc import Iterator, Mapping, Sequence
 from importlib import import_module
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 
 from nextword.errors import NextwordError, log
 from nextword.formats.lines import Text
 from nextword.formats.pairs import Pairs
+from nextword.models.language_model import LanguageModel
 from nextword.models.loading import load
+from nextword.models.neural import NeuralModel
 from nextword.models.translator import Translator
-from nextword.options import ARCHS, COUNT_ARCHS, TRANSLATOR_ARCHS, flag
-from nextword.storage.folder import claim
-from nextword.storage.writing import check_replaceable, replacing
+from nextword.options import ARCHS, TRANSLATOR_ARCHS, Arch, TrainKeywords, TrainOptions, flag
+from nextword.options.training import unused_options
+from nextword.storage.folder import claim, model_inputs
+from nextword.storage.writing import AnyPath, check_replaceable, protecting, write_files
 from nextword.tasks.comparison.figures import figures_of
 from nextword.tasks.comparison.ranking import Comparison
 from nextword.tasks.comparison.report import render_report
-from nextword.text.choice import Profile
-from nextword.text.spaces import nfc
+from nextword.text.choice import Profile, sample_lines
+from nextword.text.tokens import line_starts
+from nextword.text.words import Words
 from nextword.training.data.corpus import Corpus
-from nextword.training.data.splitting import held_rows
-from nextword.training.train import checked_options, train_language_model, train_translator, unused_options
+from nextword.training.data.splitting import held_rows, line_keys, neighbour_keys
+from nextword.training.fine_tuning import parent_of
+from nextword.training.process import library_settings
+from nextword.training.train import train_language_model, train_translator
 
 _TOKEN_OPTIONS = {"tokens", "source_tokens", "target_tokens", "vocab_size", "min_count", "vocab", "tokens_from"}
 _SIZING_OPTIONS = {"minutes", "epochs", "steps", "embedding", "hidden"}
+_RESULTS, _REPORT = "results.json", "report.html"
+
+Rows = list[Any]  # Lines, or pairs of them.
+Runs = dict[str, TrainOptions]  # By name.
 
 
 def compare(
-    output: str | os.PathLike[str],
+    output: AnyPath,
     text: Text | None = None,
     pairs: Pairs | None = None,
-    valid: Any = None,
-    test: Any = None,
-    archs: Sequence[str] = (),
+    valid: Text | Pairs | None = None,
+    test: Text | Pairs | None = None,
+    archs: Sequence[Arch] = (),
     vary: Mapping[str, Sequence[Any]] | None = None,
-    models: Sequence[str | os.PathLike[str]] = (),
+    models: Sequence[AnyPath] = (),
     overwrite: bool = False,
-    **options: Any,
+    **options: Unpack[TrainKeywords],
 ) -> Comparison:
     """Trains each of `archs` on `text` or `pairs`, for each combination in `vary`, and measures them all.
 
@@ -49,100 +58,127 @@ def compare(
     """
     if (text is None) == (pairs is None):
         raise NextwordError("Give either text or pairs.")
-    folder, translates, vary = Path(output), pairs is not None, dict(vary or {})
-    hardware = {name: options[name] for name in options.keys() & {"threads", "device"}}
-    trained = {str(path): load(path, **hardware) for path in models}
-    if wrong := [name for name, model in trained.items() if isinstance(model, Translator) != translates]:
-        raise NextwordError(f"{wrong[0]} is not a {'translator' if translates else 'language model'}.")
-    if not archs and not models:
-        archs = TRANSLATOR_ARCHS if translates else ARCHS
-    runs = dict(_runs(archs, vary, options, translates))
-    for name in ("results.json", "report.html"):
-        check_replaceable(folder / name, overwrite)
-    for name in runs:
-        with claim(folder / name, overwrite):
-            pass
-
-    stream = bool(options.get("stream") or any(getattr(model, "stream", False) for model in trained.values()))
-    train, valid, test = (
-        None if each is None else _read(each, translates, stream)
-        for each in (pairs if translates else text, valid, test)
+    folder, translates, vary, common = Path(output), pairs is not None, vary or {}, TrainOptions.of(options)
+    kind: type[LanguageModel | Translator] = Translator if translates else LanguageModel
+    trained = {str(path): load(path, kind=kind, threads=common.threads, device=common.device) for path in models}
+    parent = load(common.from_model, kind=kind) if common.from_model else None
+    families: Sequence[str] = [archs] if isinstance(archs, str) else archs
+    if not families and not models:
+        families = [parent.arch] if parent else TRANSLATOR_ARCHS if translates else ARCHS
+    runs = dict(_runs(families, vary, common, translates))
+    stream = common.stream or any(
+        isinstance(each, LanguageModel) and each.stream for each in (parent, *trained.values())
     )
-    assert train
-    if not runs:
-        test = test or valid or train
-    elif trained and not (test or valid):
-        raise NextwordError("A trained model may have seen part of this data. Give --test, a text that none has seen.")
-    elif not (test or valid):
-        train, test = _split(train, stream, options.get("seed", 0))
-    note = None if test else "The held-out text is the validation text, on which each net's best weights were chosen."
-    test = test or valid
-    if runs and not valid and len(train) >= 400:
-        train, valid = _split(train, stream, options.get("seed", 0))
 
-    shared: dict[str, Any] = {}
-    if not translates and not options.keys() & {"tokens", "vocab", "tokens_from"} and "tokens" not in vary:
-        shared["tokens"] = Profile.of(train[:: 1 + len(train) // 5_000]).kind(counted=set(archs) <= set(COUNT_ARCHS))
-    if set(archs) - set(COUNT_ARCHS):
-        import_module("nextword.training.run")  # Or the first net would pay for it out of its budget.
-    widths: dict[str, dict[str, Any]] = {}
-    for name, own in sorted(runs.items(), key=lambda run: run[1]["arch"] in COUNT_ARCHS):
-        log.info(f"\nTraining {name}")
-        model = (train_translator if translates else train_language_model)(
-            train, valid, **widths.get(own["arch"], {}) | own | shared
+    with protecting(model_inputs([*models, *(path for run in runs.values() for path in run.paths.values())])):
+        _check_outputs(folder, runs, overwrite)
+        data = _read(pairs if translates else text, translates, stream)
+        validation, held_out = (None if each is None else _read(each, translates, stream) for each in (valid, test))
+        train, validation, held_out, note = _footing(
+            data, validation, held_out, bool(runs), bool(trained), stream, common.seed
         )
-        model.save(folder / name, overwrite)
-        trained[name] = model
-        if not vary.keys() & _TOKEN_OPTIONS and "tokens_from" not in own:
-            shared = {"tokens_from": folder / name, "vocab": None}
-        if "net" in model.settings and not vary.keys() & _SIZING_OPTIONS:  # So that only the varied option differs.
-            widths[own["arch"]] = {key: model.settings["net"][key] for key in ("embedding", "hidden")}
-        if model.settings["training"].get("interrupted"):
-            raise KeyboardInterrupt
-
-    names = [*runs, *(name for name in trained if name not in runs)]
-    comparison = Comparison.of([figures_of(name, trained[name], test) for name in names], len(test), note)
-    for name, content in (
-        ("results.json", json.dumps(comparison.to_json(), indent=1, ensure_ascii=False)),
-        ("report.html", render_report(comparison)),
-    ):
-        with replacing(folder / name, overwrite) as partial:
-            partial.write_text(content, encoding="utf-8")
+        trained = _train_all(runs, train, validation, translates, set(vary), folder, overwrite) | trained
+        figures = [figures_of(name, trained[name], held_out) for name in dict.fromkeys([*runs, *trained])]
+        comparison = Comparison.of(figures, len(held_out), note)
+        results = json.dumps(comparison.to_json(), indent=1, ensure_ascii=False)
+        write_files(
+            {folder / _RESULTS: results.encode(), folder / _REPORT: render_report(comparison).encode()}, overwrite
+        )
     return comparison
 
 
 def _runs(
-    archs: Sequence[str], vary: dict[str, Sequence[Any]], options: dict[str, Any], translates: bool
-) -> Iterator[tuple[str, dict[str, Any]]]:
+    archs: Sequence[str], vary: Mapping[str, Sequence[Any]], common: TrainOptions, translates: bool
+) -> Iterator[tuple[str, TrainOptions]]:
     """Each run's name and options. A family that an option means nothing to is trained once, without it."""
-    for name in (*options, *vary):
+    for arch in archs:
+        TrainOptions.of({"arch": arch}).check_fit(translates)
+    for name in (*common.changed(), *vary):
         if archs and all(name in unused_options(arch, translates) for arch in archs):
             raise NextwordError(f"{flag(name)} applies to none of these families.")
     if vary and not archs:
         raise NextwordError("--vary needs a family to train: give --arch.")
     for arch in archs:
         unused = unused_options(arch, translates)
+        fixed = {name: value for name, value in common.given.items() if name not in unused}
         varied = {name: values for name, values in vary.items() if name not in unused}
         for values in itertools.product(*varied.values()):
-            own = {name: value for name, value in options.items() if name not in unused} | dict(zip(varied, values))
-            checked_options(own := own | {"arch": arch}, translates)
-            yield ("-".join([arch, *(f"{name}={Path(str(value)).name}" for name, value in zip(varied, values))]), own)
+            _, options = parent_of(TrainOptions.of(fixed | dict(zip(varied, values)) | {"arch": arch}), translates)
+            options.check_fit(translates)
+            yield "-".join([arch, *(f"{name}={Path(str(value)).name}" for name, value in zip(varied, values))]), options
 
 
-def _read(data: Any, translates: bool, stream: bool) -> list[Any]:
+def _check_outputs(folder: Path, runs: Runs, overwrite: bool) -> None:
+    for name in (_RESULTS, _REPORT):
+        check_replaceable(folder / name, overwrite)
+    for name in runs:
+        with claim(folder / name, overwrite):
+            pass
+
+
+def _read(data: Any, translates: bool, stream: bool) -> Rows:
     with Corpus.of_pairs(data) if translates else Corpus.of_lines(data, stream) as corpus:
         return [row for block in corpus.blocks() for row in (zip(*block) if translates else block[0])]
 
 
-def _split(rows: list[Any], stream: bool, seed: int) -> tuple[list[Any], list[Any]]:
-    """Holds out whole groups of equal lines or sources, or blocks of running text."""
+def _footing(
+    data: Rows, valid: Rows | None, test: Rows | None, trains: bool, has_models: bool, stream: bool, seed: int
+) -> tuple[Rows, Rows | None, Rows, str | None]:
+    """The rows to train on, to validate on and to measure on, and a note on the last."""
+    if not trains:
+        return [], None, test or valid or data, None
+    if valid and not test:
+        return (
+            data,
+            valid,
+            valid,
+            "The held-out text is the validation text, on which each net's best weights were chosen.",
+        )
+    if not test:
+        if has_models:
+            raise NextwordError(
+                "A trained model may have seen part of this data. Give --test, a text that none has seen."
+            )
+        data, test = _split(data, stream, seed)
+    if not valid and len(data) >= 400:
+        data, valid = _split(data, stream, seed)
+    return data, valid, test, None
+
+
+def _split(rows: Rows, stream: bool, seed: int) -> tuple[Rows, Rows]:
+    """As training holds text out, but with words for tokens, as the families' tokeniser is yet to be made."""
     lines = [row if isinstance(row, str) else row[0] for row in rows]
-    groups: dict[str, int] = {}
-    keys = [groups.setdefault(" ".join(nfc(line).split()), len(groups)) for line in lines]
-    blocks = np.arange(len(rows)) // max(1, min(100, len(rows) // 100))
-    held = held_rows(
-        blocks if stream else np.array(keys), np.array([len(line) + 1 for line in lines]), seed, 20, 0.05, 200_000
-    )
+    ids = Words.train([lines], None).encode(lines)
+    keys = neighbour_keys(len(rows), 100) if stream else line_keys(ids, line_starts(ids))
+    held = held_rows(keys, np.array([len(line) + 1 for line in lines]), seed, 20, 0.05, 200_000)
     if not any(itertools.compress(lines, held)):
         raise NextwordError("There are too few different lines to hold some out. Give --test.")
     return list(itertools.compress(rows, ~held)), list(itertools.compress(rows, held))
+
+
+def _train_all(
+    runs: Runs, train: Rows, valid: Rows | None, translates: bool, varied: set[str], folder: Path, overwrite: bool
+) -> dict[str, LanguageModel | Translator]:
+    """Nets go first. The first model's tokeniser, and each family's first widths, serve the runs that follow."""
+    trainer: Any = train_translator if translates else train_language_model
+    all_counted = all(run.counted for run in runs.values())
+    tokens: dict[str, Any] = {}
+    if not translates and not any(run.given.keys() & {"tokens", "vocab", "tokens_from"} for run in runs.values()):
+        tokens["tokens"] = Profile.of(sample_lines([train], list)).kind(all_counted)
+    if not all_counted:
+        with library_settings():
+            import_module("nextword.training.run")  # Or the first net would pay for it out of its budget.
+    widths: dict[str, dict[str, int]] = {}
+    trained = {}
+    for name, run in sorted(runs.items(), key=lambda item: item[1].counted):
+        log.info(f"\nTraining {name}")
+        keywords = run.given if run.from_model else {**widths.get(run.arch, {}), **run.given, **tokens}
+        trained[name] = model = trainer(train, valid, **keywords)
+        model.save(folder / name, overwrite)
+        if not varied & _TOKEN_OPTIONS and not run.tokens_from:
+            tokens = {"tokens_from": folder / name, "vocab": None}
+        if isinstance(model, NeuralModel) and not varied & _SIZING_OPTIONS:
+            widths[run.arch] = {"embedding": model.net.config.embedding, "hidden": model.net.config.hidden}
+        if model.manifest.interrupted:
+            raise KeyboardInterrupt
+    return trained

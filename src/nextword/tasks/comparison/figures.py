@@ -1,34 +1,38 @@
 """What a comparison says of one model: its size, quality and speed, and samples."""
 
 import time
-from typing import Any
+from collections.abc import Callable
+from typing import Any, TypeVar
 
 import numpy as np
 
 from nextword.formats.lines import join_lines
-from nextword.metrics.translation import judge
 from nextword.models.language_model import LanguageModel
 from nextword.models.translator import Translator
 from nextword.text.spaces import nfc
 
+Result = TypeVar("Result")
 _POSITIONS = 30
 
 
 def figures_of(name: str, model: LanguageModel | Translator, held_out: list[Any]) -> dict[str, Any]:
-    measure: Any = _measure_translator if isinstance(model, Translator) else _measure_language_model
+    if isinstance(model, Translator):
+        measured = _measure_translator(model, held_out)
+    else:
+        measured = _measure_language_model(model, held_out)
     return {
         "name": name,
         "arch": model.arch,
-        "parameters": model.settings["parameters"],
+        "parameters": model.manifest.parameters,
         "bytes": model.saved.size,
-        "training_seconds": model.settings["training"]["seconds"],
+        "training_seconds": model.manifest.training.seconds,
         "token_kind": model.tokeniser.kind,
         "history": model.history,
-        **measure(model, held_out),
+        **measured,
     }
 
 
-def _timed(work: Any) -> tuple[Any, float]:
+def _timed(work: Callable[[], Result]) -> tuple[Result, float]:
     start = time.perf_counter()
     return work(), time.perf_counter() - start
 
@@ -57,12 +61,13 @@ def _measure_translator(model: Translator, pairs: list[tuple[str, str]]) -> dict
     samples = model.translate(sources[:3])
     model.score(sources[:3], references[:3])
     outputs, decoding = _timed(lambda: model.translate(sources))
+    translations = dict(zip(sources, outputs))
     scores, scoring = _timed(lambda: model.score(sources, references))
-    quality = judge(list(enumerate(zip(sources, references), 1)), [each.text for each in outputs], model.errs_by_words)
+    quality = model.judge(zip(sources, references), lambda asked: [translations[source] for source in asked])
     by_length = np.array_split(np.argsort(list(map(len, sources))), min(len(sources), 8))
     return quality.to_json() | {
         "footing": (frozenset(model.tokeniser.pieces), model.tokeniser.kind),
-        "by_exact_match": model.settings["training"]["plan"]["by_exact_match"],
+        "by_exact_match": model.manifest.training.plan.by_exact_match,
         "scoring_tokens_per_second": sum(each.tokens for each in scores) / scoring,
         "decoding_tokens_per_second": sum(len(each.ids) for each in outputs) / decoding,
         "loss_by_length": [

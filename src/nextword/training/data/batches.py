@@ -7,7 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from nextword.text.tokens import END, Ids
+from nextword.text.tokens import PADDING, Ids
 from nextword.training.data.samples import Samples, Side
 from nextword.training.team import Team
 
@@ -38,16 +38,16 @@ class Batch:
         return replace(self, **parts)
 
 
-def _rung(length: Any, ladder: Ids = _LADDER) -> Any:
+def _padded_length(length: Any, ladder: Ids = _LADDER) -> Any:
     return ladder[np.searchsorted(ladder, length)]
 
 
 def _gather(side: Side, rows: Ids, ladder: Ids) -> tuple[Ids, np.ndarray]:
     """[B, 1 + T] ids, from the one before each span, and the mask of the last T."""
     lengths = side.lengths[rows, None]
-    steps = np.arange(1 + _rung(lengths.max(), ladder))
+    steps = np.arange(1 + _padded_length(lengths.max(), ladder))
     ids = side.ids[side.starts[rows, None] - 1 + np.minimum(steps, lengths)].astype(np.int64)
-    return np.where(steps <= lengths, ids, END), steps[1:] <= lengths
+    return np.where(steps <= lengths, ids, PADDING), steps[1:] <= lengths
 
 
 class LineBatches:
@@ -70,7 +70,9 @@ class _Shard:
         self.source = samples.source
         self.target = samples.target.cut(longest) if longest and not self.source else samples.target
         lengths = self.target.lengths
-        self._widths = _rung(np.maximum(lengths, self.source.lengths // 2) if self.source else lengths).astype(np.int32)
+        self._widths = _padded_length(np.maximum(lengths, self.source.lengths // 2) if self.source else lengths).astype(
+            np.int32
+        )
         # Rows left over from one width join the first batch of the next.
         self._cuts = [0]
         widths, counts = np.unique(self._widths, return_counts=True)

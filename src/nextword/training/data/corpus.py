@@ -14,6 +14,7 @@ from nextword import limits
 from nextword.errors import NextwordError, plural
 from nextword.formats.lines import Text, batched, join_lines, name_of, read_chunks, split_lines
 from nextword.formats.pairs import Pairs, pairs_name, read_pairs
+from nextword.text.choice import Profile, sample_lines
 from nextword.text.spaces import SPACE, trim
 
 _BLOCK_BYTES = 1 << 18
@@ -79,17 +80,25 @@ class Corpus:
 
     def blocks(self, shuffled: bool = False) -> Iterator[list[list[str]]]:
         """Some lines of each side at a time. Shuffled, the first few are a fair sample of the whole."""
-        spans = [(start, stop) for start, stop in pairwise([*self._starts, self.size]) if start < stop]
-        for start, stop in random.Random(0).sample(spans, len(spans)) if shuffled else spans:
-            self._file.seek(start)
-            lines = split_lines(self._file.read(stop - start))
-            yield [lines[side :: self.sides] for side in range(self.sides)]
+        spans = self._spans()
+        return map(self._block, random.Random(0).sample(spans, len(spans)) if shuffled else spans)
 
-    def lines(self, sides: Iterable[int], most_bytes: float = float("inf")) -> Iterator[list[str]]:
-        """Blocks of the given sides' lines, drawn from all over the corpus, up to about `most_bytes`."""
+    def _spans(self) -> list[tuple[int, int]]:
+        return [(start, stop) for start, stop in pairwise([*self._starts, self.size]) if start < stop]
+
+    def _block(self, span: tuple[int, int]) -> list[list[str]]:
+        self._file.seek(span[0])
+        lines = split_lines(self._file.read(span[1] - span[0]))
+        return [lines[side :: self.sides] for side in range(self.sides)]
+
+    def profile(self, side: int) -> Profile:
+        return Profile.of(sample_lines(self._spans(), lambda span: self._block(span)[side]))
+
+    def lines(self, sides: Iterable[int], max_bytes: float = float("inf")) -> Iterator[list[str]]:
+        """Blocks of the given sides' lines, drawn from all over the corpus, up to about `max_bytes`."""
         for block in self.blocks(shuffled=True):
             yield [line for side in sides for line in block[side]]
-            if (most_bytes := most_bytes - sum(len(line) for side in block for line in side)) <= 0:
+            if (max_bytes := max_bytes - sum(len(line) for side in block for line in side)) <= 0:
                 return
 
     def account(self) -> str:

@@ -1,6 +1,6 @@
 """Token ids on disk, and the split of them into training and validation."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -8,10 +8,10 @@ import numpy as np
 
 from nextword import limits
 from nextword.errors import NextwordError, log, plural
-from nextword.text.tokens import END, Ids, Tokeniser, line_starts
+from nextword.text.tokens import START, Ids, Tokeniser, line_starts
 from nextword.training.data.corpus import Corpus
 from nextword.training.data.on_disk import Column, selected
-from nextword.training.data.splitting import held_rows
+from nextword.training.data.splitting import held_rows, line_keys, neighbour_keys
 
 _SHARD, _RUN = 250_000, 61  # Samples; consecutive ones, so that a text that alternates is not sorted by kind.
 _STRETCH = 256  # Running text is held out in runs of this many tokens.
@@ -64,6 +64,7 @@ class Samples:
     source: Side | None
     keys: Ids
     stream: bool
+    lines: int  # Of the corpus, that were encoded.
 
     def __len__(self) -> int:
         return len(self.keys)
@@ -100,16 +101,19 @@ class Samples:
 
 
 def encode(
-    corpus: Corpus, tokenisers: list[Tokeniser], threads: int = 1, is_enough: Callable[[int], bool] | None = None
+    corpus: Corpus,
+    tokenisers: Sequence[Tokeniser],
+    threads: int = 1,
+    is_enough: Callable[[int, int], bool] | None = None,
 ) -> Samples:
     """The corpus as ids: `tokenisers` has the source's, if any, then the target's.
 
-    With `is_enough`, which is told the tokens so far, blocks come in random order until it says so.
+    With `is_enough`, which is told the lines and the tokens so far, blocks come in random order until it says so.
     """
     columns = [(Column(np.int32), Column(np.int64), Column(np.int32)) for _ in tokenisers]  # Those of a `Side`.
     keys, done = Column(np.uint64), 0
     for every, _, _ in columns:
-        every.append([END])
+        every.append([START])
     for block in corpus.blocks(shuffled=bool(is_enough)):
         for side, (lines, tokeniser, (every, starts, lengths)) in enumerate(zip(block, tokenisers, columns)):
             ids = tokeniser.encode(lines, corpus.stream, threads)
@@ -118,26 +122,17 @@ def encode(
             lengths.append(np.diff(bounds))
             every.append(ids)
             if side == 0 and not corpus.stream:
-                keys.append(_line_keys(ids, bounds))
+                keys.append(line_keys(ids, bounds))
         done += len(block[0])
-        if is_enough and is_enough(every.size) and done < corpus.count:
+        if is_enough and is_enough(done, every.size) and done < corpus.count:
             log.warning(f"The budget leaves time for {done:,} of the {corpus.count:,} lines. The rest go unused.")
             break
     sides, hashes = [Side(*(column.mapped() for column in each)) for each in columns], keys.mapped()
     if corpus.stream:
         whole = Side(sides[0].ids, np.array([1]), np.array([len(sides[0].ids) - 1])).cut(_STRETCH)
-        count = len(whole.starts)
-        return Samples(whole, None, np.arange(count) // max(1, min(8, count // 100)), stream=True)
-    samples = Samples(sides[-1], sides[0] if len(sides) == 2 else None, hashes, stream=False)
+        return Samples(whole, None, neighbour_keys(len(whole.starts), 8), stream=True, lines=done)
+    samples = Samples(sides[-1], sides[0] if len(sides) == 2 else None, hashes, stream=False, lines=done)
     return _without_long_pairs(samples, corpus.name) if samples.source else samples
-
-
-def _line_keys(ids: Ids, starts: Ids) -> Ids:
-    """A 64-bit hash of each line."""
-    places = np.arange(len(ids)) - np.repeat(starts[:-1], np.diff(starts))
-    mixed = (ids + (places << 32)).astype(np.uint64) * np.uint64(0x9E3779B97F4A7C15)
-    mixed = (mixed ^ mixed >> np.uint64(29)) * np.uint64(0xBF58476D1CE4E5B9)
-    return np.add.reduceat(mixed ^ mixed >> np.uint64(32), starts[:-1])
 
 
 def _without_long_pairs(samples: Samples, name: str) -> Samples:

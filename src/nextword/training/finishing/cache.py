@@ -10,9 +10,9 @@ from nextword.errors import log, plural
 from nextword.nets import Net
 from nextword.nets.base import Tensors
 from nextword.nets.cache import Cache
+from nextword.storage.manifest import Plan
 from nextword.training.data.samples import Samples
 from nextword.training.hardware import autocast, compute_dtype
-from nextword.training.recipe import Plan
 from nextword.training.validation import begin, validation_batches
 
 _TOKENS, _LEAST_GAIN = 12_000, 0.01  # Of validation text; of its loss.

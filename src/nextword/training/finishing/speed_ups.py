@@ -1,73 +1,104 @@
 """Tries a new translator's speed-ups on its validation text, and keeps them only if they cost next to nothing."""
 
-import time
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from typing import cast
 
 import numpy as np
 import torch
 
-from nextword.errors import log
+from nextword.errors import log, without_notices
 from nextword.export.fast_graphs import Shortlist, calibrate, fast_graphs
-from nextword.metrics.translation import bleu
+from nextword.metrics.overlap import References, bleu, chrf
+from nextword.metrics.translation import exact_match
 from nextword.models.translator import Translator
+from nextword.nets import Net
+from nextword.options import Hardware
 from nextword.storage.folder import Saved
-from nextword.text.tokens import pad
+from nextword.storage.manifest import NetManifest, SpeedUps, TranslatorManifest
+from nextword.text.tokens import Ids, pad
+from nextword.training.data.samples import Samples
 from nextword.training.finishing.shortlist import build_shortlist
-from nextword.training.run import Run
 
-MOST_BLEU_LOST, MOST_EXACT_MATCH_LOST = 0.3, 0.5
+ALLOWED_LOSS = {"bleu": 0.3, "chrf": 0.3, "exact_match": 0.5}
+_METRICS: dict[str, Callable[[list[str], References], float]] = {
+    "bleu": lambda outputs, references: bleu(outputs, references).score,
+    "chrf": lambda outputs, references: chrf(outputs, references).score,
+    "exact_match": exact_match,
+}
+_LEAST_SCORE = 5.0  # A lower one has no room to fall, so it would pass anything.
 _SHORTLISTS = ((768, 2), (1536, 3), (3072, 4))  # Common tokens, and own tokens for each source token.
 _LEAST_LINES, _MOST_LINES = 100, 1_000
 
 
-def with_speed_ups(model: Translator, run: Run, deadline: float) -> Translator:
-    """The model with the first set of speed-ups that passes, or as it was. No trial begins after `deadline`."""
-    valid = run.valid
-    if not (valid and valid.source and len(valid) >= _LEAST_LINES and run.trial_tokens):
-        return model
-    valid = valid.at_most(min(run.trial_tokens, _MOST_LINES * valid.tokens // len(valid)))
-    assert valid.source
-    sources, targets = ([side.row(row) for row in range(len(valid))] for side in (valid.source, valid.target))
-    texts = [model.source_tokeniser.decode(ids[:-1]) for ids in sources]
-    references = [model.tokeniser.decode(ids[:-1]) for ids in targets]
-    by_match = model.settings["training"]["plan"]["by_exact_match"]
-    metric, allowed = ("exact_match", MOST_EXACT_MATCH_LOST) if by_match else ("bleu", MOST_BLEU_LOST)
-
-    def measure(translator: Translator) -> float:
-        written = [output.text for output in translator.translate(texts, notices=False)]
-        return 100 * float(np.mean(np.array(written, object) == references)) if by_match else bleu(written, references)
-
-    exact = measure(model)
-    source, inputs = torch.from_numpy(pad(sources[:64])), torch.from_numpy(np.roll(pad(targets[:64]), 1, 1)[:, :32])
-    ranges = calibrate(run.net, source, torch.tensor(list(map(len, sources[:64]))), inputs)
-    for shortlist in _shortlists(model, run):
-        settings: dict[str, Any] = dict(model.settings)
-        fast = Translator(Saved(settings, model.saved.files | fast_graphs(run.net, ranges, shortlist)), model.hardware)
-        if exact - (score := measure(fast)) <= allowed:
-            cut = shortlist.table is not None
-            settings["speed_ups"] = {
-                "shortlist": len(shortlist.common) if cut else None,
-                "metric": metric,
-                "exact": exact,
-                "fast": score,
-                "lines": len(texts),
-            }
-            log.info(
-                f"Speed-ups are on (int8{', shortlist' * cut}): "
-                f"validation {metric} {score:.2f}, or {exact:.2f} with --exact."
-            )
-            return fast
-        if time.monotonic() > deadline:
+def with_speed_ups(
+    saved: Saved[NetManifest],
+    threads: int | None,
+    net: Net,
+    train: Samples,
+    valid: Samples,
+    trial_tokens: int,
+    must_end: Callable[[], bool],
+) -> Saved[NetManifest]:
+    """The model with the first set of speed-ups that passes, or as it was."""
+    if len(valid) < _LEAST_LINES:
+        return saved
+    model = Translator(cast(Saved[TranslatorManifest], saved), Hardware(threads))
+    trial = _Trial(model, valid.at_most(min(trial_tokens, _MOST_LINES * valid.tokens // len(valid))))
+    if not (baseline := trial.baseline()):
+        log.info("Speed-ups are off, as the validation scores are too low to show what they would cost.")
+        return saved
+    metric, exact = baseline
+    ranges = calibrate(net, *trial.calibration_batch())
+    for shortlist in _shortlists(model, train):
+        files = saved.files | fast_graphs(net, ranges, shortlist)
+        fast = trial.score(metric, Translator(Saved(model.manifest, files), model.hardware))
+        if exact - fast <= ALLOWED_LOSS[metric]:
+            common = None if shortlist.table is None else len(shortlist.common)
+            used = "int8, shortlist" if common else "int8"
+            log.info(f"Speed-ups are on ({used}): validation {metric} {fast:.2f}, or {exact:.2f} with --exact.")
+            speed_ups = SpeedUps(common, metric, exact, fast, len(trial.sources))
+            return Saved(replace(model.manifest, speed_ups=speed_ups), files)
+        if must_end():
             break
-    log.info(f"Speed-ups are off, as those tried cost more than {allowed} in validation {metric}.")
-    return model
+    log.info(f"Speed-ups are off, as those tried cost more than {ALLOWED_LOSS[metric]} in validation {metric}.")
+    return saved
 
 
-def _shortlists(model: Translator, run: Run) -> Iterator[Shortlist]:
+class _Trial:
+    def __init__(self, model: Translator, valid: Samples) -> None:
+        assert valid.source
+        self.model = model
+        self.sources: list[Ids] = [valid.source.row(row) for row in range(len(valid))]
+        self.targets: list[Ids] = [valid.target.row(row) for row in range(len(valid))]
+        self.texts = [model.source_tokeniser.decode(ids[:-1]) for ids in self.sources]
+        self.references = [[model.tokeniser.as_written(model.tokeniser.decode(ids[:-1]))] for ids in self.targets]
+
+    def _outputs(self, model: Translator) -> list[str]:
+        with without_notices():
+            return [output.text for output in model.translate(self.texts)]
+
+    def baseline(self) -> tuple[str, float] | None:
+        """The first metric that could fall, and the model's score in it."""
+        outputs = self._outputs(self.model)
+        for metric in ("exact_match" if self.model.manifest.training.plan.by_exact_match else "bleu", "chrf"):
+            if (score := _METRICS[metric](outputs, self.references)) >= _LEAST_SCORE:
+                return metric, score
+        return None
+
+    def score(self, metric: str, model: Translator) -> float:
+        return _METRICS[metric](self._outputs(model), self.references)
+
+    def calibration_batch(self) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
+        """Some sources, their lengths, and the decoder's first inputs."""
+        sources, inputs = self.sources[:64], np.roll(pad(self.targets[:64]), 1, 1)[:, :32]
+        return torch.from_numpy(pad(sources)), torch.tensor(list(map(len, sources))), torch.from_numpy(inputs)
+
+
+def _shortlists(model: Translator, train: Samples) -> Iterator[Shortlist]:
     """The shortest first, and last the whole vocabulary."""
     sizes = len(model.source_tokeniser), len(model.tokeniser)
-    for common, share in _SHORTLISTS:
+    for common, per_source_token in _SHORTLISTS:
         if 2 * common < sizes[1]:
-            yield build_shortlist(run.train, sizes, model.source_tokeniser is model.tokeniser, common, share)
+            yield build_shortlist(train, sizes, model.source_tokeniser is model.tokeniser, common, per_source_token)
     yield Shortlist(np.arange(sizes[1]))

@@ -1,0 +1,23 @@
+"""A model's tokenisers, to and from its manifest and its files."""
+
+from collections.abc import Mapping
+from dataclasses import asdict, fields
+from typing import Any
+
+from nextword.errors import NextwordError
+from nextword.storage.manifest import TokenFile
+from nextword.text.choice import TOKENISERS
+from nextword.text.conventions import Conventions
+from nextword.text.tokens import Tokeniser
+
+
+def pack_tokeniser(tokeniser: Tokeniser, stem: str = "tokens") -> tuple[TokenFile, dict[str, Any]]:
+    entry = TokenFile(**asdict(tokeniser.conventions), kind=tokeniser.kind, file=stem + tokeniser.suffix)
+    return entry, {entry.file: tokeniser.data}
+
+
+def unpack_tokeniser(entry: TokenFile, files: Mapping[str, Any]) -> Tokeniser:
+    if entry.file not in files:
+        raise NextwordError(f"The model is damaged: it lacks the file {entry.file}.")
+    conventions = Conventions(*(getattr(entry, each.name) for each in fields(Conventions)))
+    return TOKENISERS[entry.kind].read(bytes(files[entry.file]), conventions)

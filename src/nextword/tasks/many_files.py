@@ -1,0 +1,159 @@
+"""One job over many files: in this process, or on Dask's workers."""
+
+import json
+import os
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import asdict, dataclass, fields, replace
+from functools import partial
+from pathlib import Path
+from typing import Any, Self
+
+from nextword.errors import NextwordError, log, needs_extra, plural
+from nextword.formats.lines import files_in
+from nextword.options import Hardware, ManyFiles
+from nextword.storage.folder import checksum, model_inputs
+from nextword.storage.writing import check_replaceable, protecting, replacing
+
+Render = Callable[[Path], Iterable[bytes]]  # A file's output, as it comes.
+
+STANDARD_INPUT = Path("-")
+_RECORDS = ".nextword-done"  # In the output folder: what each output was made from.
+
+
+@dataclass(frozen=True, kw_only=True)
+class Job(ABC):
+    """What to do with each file. It names its models by their paths, so a worker is sent this and no model."""
+
+    hardware: Hardware
+
+    @abstractmethod
+    def open(self) -> Render:
+        """Loads the models, and refuses a bad option before any input is awaited."""
+
+    def _path_fields(self) -> dict[str, Any]:
+        values = {each.name: getattr(self, each.name) for each in fields(self)}
+        return {name: value for name, value in values.items() if _as_paths(value)}
+
+    @property
+    def paths(self) -> list[Path]:
+        """The models and files that it reads, beside each input."""
+        return [path for value in self._path_fields().values() for path in _as_paths(value)]
+
+    def for_a_worker(self) -> Self:
+        """A worker has another working folder, and one core."""
+        absolute: dict[str, Any] = {
+            name: value.absolute() if isinstance(value, Path) else tuple(path.absolute() for path in value)
+            for name, value in self._path_fields().items()
+        }
+        return replace(self, **absolute, hardware=replace(self.hardware, threads=self.hardware.threads or 1))
+
+    @property
+    def identity(self) -> str:
+        """Changes with anything that may change the output."""
+        return json.dumps([type(self).__name__, asdict(self) | {"hardware": None}], sort_keys=True, default=_stamp)
+
+
+def _as_paths(value: Any) -> list[Path]:
+    return [each for each in (value if isinstance(value, tuple) else [value]) if isinstance(each, Path)]
+
+
+def _stamp(path: Path) -> list[int]:
+    """A model is known by its checksums, and a file by its size and time."""
+    return [checksum(path)] if path.is_dir() else _size_and_time(path.stat())
+
+
+def _size_and_time(status: os.stat_result) -> list[int]:
+    return [status.st_size, status.st_mtime_ns]
+
+
+def run_job(job: Job, inputs: list[Path], many: ManyFiles) -> Iterator[bytes]:
+    """The outputs in the order of the files; or nothing, where they go to a folder."""
+    earlier_outputs = _recorded_outputs(many.output) if many.output else []
+    names = [
+        (Path(file.path), Path(file.path).relative_to(path if path.is_dir() else path.parent))
+        for path in inputs
+        for file in files_in(path)
+        if file.path not in earlier_outputs
+    ]
+    paths = [path for path, _ in names]
+    if not (many.output or many.workers or many.scheduler):
+        render = job.open()
+        for path in paths:
+            yield from render(path)
+    elif STANDARD_INPUT in paths:
+        raise NextwordError("-o, --workers and --scheduler need named files, not standard input.")
+    elif many.output:
+        with protecting([*paths, *model_inputs(job.paths)]):
+            targets = _unfinished(job.identity, names, many.output.absolute(), many.overwrite)
+        log.info(f"{plural(len(targets), 'file')} to do; {len(paths) - len(targets):,} finished already.")
+        for target in _map(job, many, _write, targets) if targets else ():
+            log.info(f"Wrote {target.output}.")
+    else:
+        yield from _map(job, many, _collect, [path.absolute() for path in paths])
+
+
+def _recorded_outputs(folder: Path) -> list[Path]:
+    return [
+        folder / record.relative_to(folder / _RECORDS) for record in (folder / _RECORDS).rglob("*") if record.is_file()
+    ]
+
+
+@dataclass(frozen=True)
+class _Target:
+    input: Path
+    output: Path
+    record: Path
+    made_from: list[Any]
+
+    def account(self, output: os.stat_result) -> str:
+        return json.dumps([*self.made_from, _size_and_time(output)])
+
+    @property
+    def finished(self) -> bool:
+        if not (self.output.is_file() and self.record.is_file()):
+            return False
+        return self.record.read_text() == self.account(self.output.stat())
+
+
+def _unfinished(identity: str, names: list[tuple[Path, Path]], folder: Path, overwrite: bool) -> list[_Target]:
+    targets: dict[Path, _Target] = {}
+    for path, name in names:
+        name = name.with_suffix("") if name.suffix.lower() == ".gz" else name
+        if name in targets:
+            raise NextwordError(f"Two inputs would be written to {folder / name}. Give the folder that holds both.")
+        targets[name] = _Target(path.absolute(), folder / name, folder / _RECORDS / name, [identity, _stamp(path)])
+    left = [target for target in targets.values() if not target.finished]
+    for target in left:
+        check_replaceable(target.output, overwrite or target.record.exists())
+        if target.output.exists() and not overwrite:
+            raise NextwordError(
+                f"{target.output} is not what this input, model and options gave. Give --overwrite to replace it."
+            )
+    return left
+
+
+def _collect(render: Render, path: Path) -> bytes:
+    return b"".join(render(path))
+
+
+def _write(render: Render, target: _Target) -> _Target:
+    """An output takes its name only when it is whole, and after its record."""
+    with replacing(target.output, overwrite=True) as file:
+        file.writelines(render(target.input))
+        file.flush()
+        target.record.parent.mkdir(parents=True, exist_ok=True)
+        target.record.write_text(target.account(os.fstat(file.fileno())))
+    return target
+
+
+def _map(job: Job, many: ManyFiles, task: Callable[[Render, Any], Any], items: list[Any]) -> Iterator[Any]:
+    """`task(job.open(), item)` for each item, in order."""
+    if not (many.workers or many.scheduler):
+        yield from map(partial(task, job.open()), items)
+        return
+    with needs_extra("cluster"):
+        from nextword.tasks.cluster import map_on_cluster, open_cluster
+
+    with open_cluster(many.workers, many.scheduler) as client:
+        yield from map_on_cluster(client, job.for_a_worker().open, task, items)
