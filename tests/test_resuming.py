@@ -8,9 +8,11 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
+import torch
 from conftest import TINY, good_translator, language_model, number_pairs, refused, sentences
 
 import nextword
+from nextword.training import run
 from nextword.training.loop import Trainer
 
 
@@ -128,3 +130,65 @@ def test_stopping_and_resuming_on_the_command_line(cli, write, tmp_path):
     cli("train", text, *options, tmp_path / "m", "--resume")
     whole, resumed = (nextword.load(tmp_path / name).saved.files["weights.safetensors"] for name in ("whole", "m"))
     assert bytes(whole) == bytes(resumed)
+
+
+@pytest.mark.parametrize("change", [{"arch": "lstm"}, {"seed": 0}, {"stream": False}, {"min_count": 1}], ids=str)
+def test_resuming_refuses_a_change_back_to_the_default(change, tmp_path):
+    options = TINY | {"steps": 9, "arch": "gru", "seed": 3, "stream": True, "min_count": 2}
+    with stopped_at(3):
+        nextword.train_language_model(sentences(99), output=tmp_path, **options)
+    with refused("Cannot resume: the stopped run had"):
+        nextword.train_language_model(sentences(99), output=tmp_path, resume=True, **options | change)
+
+
+def test_a_gru_is_not_fine_tuned_as_an_lstm(cli, write, tmp_path):
+    language_model("gru").save(tmp_path / "gru")
+    arguments = ("train", write("t", sentences(9)), "--from", tmp_path / "gru", "--steps", 1, "-o", tmp_path / "m")
+    assert "--arch cannot change" in cli(*arguments, "--arch", "lstm", fails=True)
+    cli(*arguments, "--arch", "gru", "--activation", "tanh")
+
+
+def test_resuming_refuses_another_word_list(write, tmp_path):
+    options = TINY | {"steps": 9, "output": tmp_path / "m", "vocab": write("words", ["the", "cat"])}
+    with stopped_at(3):
+        nextword.train_language_model(sentences(99), **options)
+    write("words", ["the", "dog"])
+    with refused("--vocab is not what the stopped run had"):
+        nextword.train_language_model(sentences(99), resume=True, **options)
+
+
+def test_a_resumed_run_has_the_same_split_on_a_faster_machine(tmp_path, monkeypatch):
+    monkeypatch.setattr("nextword.training.data.corpus._BLOCK_BYTES", 2_000)
+    held_out, real = [], run.hold_out
+    monkeypatch.setattr(run, "hold_out", lambda *given: held_out.append(real(*given)) or held_out[-1])
+    for step, enough in ((2, 5_000), (4, 20_000)):
+        monkeypatch.setattr(run, "useful_tokens", lambda *_, enough=enough: enough)
+        with stopped_at(step):
+            nextword.train_language_model(sentences(5_000), minutes=5, output=tmp_path, resume=True, **TINY)
+    (train, first), (_, second) = held_out
+    assert train.lines < 5_000 and first.keys.tolist() == second.keys.tolist()
+
+
+@pytest.mark.parametrize("arch", ["lstm", "gru", "transformer"])
+def test_a_state_saved_in_bfloat16_resumes_on_a_cpu_without_it(arch, tmp_path, monkeypatch):
+    real = Trainer.snapshot
+
+    def in_bfloat16(self):
+        self.state = tuple(part.bfloat16() if part.is_floating_point() else part for part in self.state)
+        return real(self)
+
+    monkeypatch.setattr(Trainer, "snapshot", in_bfloat16)
+    monkeypatch.setattr("nextword.training.loop.compute_dtype", lambda _: torch.float32)
+    options = TINY | {"arch": arch, "steps": 6, "stream": True, "output": tmp_path}
+    with stopped_at(3):
+        nextword.train_language_model(sentences(400), **options)
+    assert nextword.train_language_model(sentences(400), resume=True, **options).info()["training"]["steps"] == 6
+
+
+def test_a_run_in_its_own_text_folder_resumes(write, tmp_path):
+    write("text.txt", sentences(99))
+    with stopped_at(3):
+        nextword.train_language_model(tmp_path, output=tmp_path / "model", steps=6, **TINY)
+    assert (
+        nextword.train_language_model(tmp_path, output=tmp_path / "model", resume=True).info()["training"]["steps"] == 6
+    )
