@@ -4,11 +4,13 @@ import json
 import pickle
 import random
 from functools import cache
+from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
 from conftest import TINY, sentences
+from predictor_checks import check_candidates, check_joining
 
 import nextword
 from nextword.runtime.on_device import DevicePredictor
@@ -74,6 +76,51 @@ def test_it_recalls_a_name_and_is_saved(tmp_path):
     assert {each.word for each in model.predict("n7 sees n150\nn150 sees n7\nn7 sees", 2)} == {"n7", "n150"}
     model.export_onnx(tmp_path / "onnx")
     assert "cache.onnx" in json.loads((tmp_path / "onnx/description.json").read_text())["graphs"]
+
+
+@cache
+def counted():
+    """Its vocabulary is not the nets', so a mix has to widen both."""
+    return nextword.train_language_model([*topical(600, 4), "n1 likes n2"], arch="ngram", tokens="word", stream=True)
+
+
+def test_a_cache_and_a_mix_that_holds_one_join_and_score_candidates():
+    for model in (trained(), trained(arch="transformer"), nextword.mix([trained(), counted()], weights=[1, 1])):
+        check_joining(model.predictor)
+        check_candidates(model.predictor)
+
+
+@pytest.mark.parametrize(
+    "search",
+    [{"top_k": 1}, {"temperature": 0}, {"beam": 5}, {"top_k": 3}, {"top_p": 0.5}, {"temperature": 0.5}],
+    ids=str,
+)
+def test_a_search_for_likely_words_repeats_no_more_than_without_the_cache(search):
+    def written(net):
+        prompt, options = "n7 sees n7\nn7", {"min_length": 12, "max_length": 12, **search}
+        options |= {} if "beam" in search else {"seed": 0, "lines": 3}
+        mixed = nextword.mix([net, counted()], weights=[3, 1])
+        outputs = [net.generate(prompt, **options), mixed.generate(prompt, **options)]
+        return [each.text for each in (*outputs, net.generate(prompt, ensemble=[net], **options))]
+
+    assert written(trained()) == written(trained(0))
+
+
+def test_plain_sampling_draws_from_the_cache_too():
+    def recalled(model):
+        outputs = model.generate("n7 sees n150\nn150 sees n7\nn7 sees", 200, seed=0, max_length=1)
+        return sum(each.text.split()[-1] in ("n7", "n150") for each in outputs)
+
+    assert recalled(trained()) > 20 > recalled(trained(0))
+
+
+def test_an_old_folder_searches_without_its_cache_and_joins_what_its_graphs_can():
+    model = nextword.load(Path(__file__).parent / "format2" / "lstm-cache")
+    predictor = model.predictor
+    assert predictor is not model.net.engine and predictor.without_cache() is model.net.engine
+    check_joining(predictor, history_lengths=[3, 3, 3])
+    with pytest.raises(nextword.NextwordError, match="--from"):
+        check_joining(predictor)
 
 
 def test_it_is_kept_only_where_it_pays_and_fits_the_family():

@@ -8,10 +8,12 @@ import sys
 from pathlib import Path
 
 import numpy as np
+import onnx
 import pytest
 from conftest import good_translator, language_model, number_pairs, translator
 
 import nextword
+from nextword.export import standalone
 
 EXAMPLE = Path(__file__).parents[1] / "examples" / "translate_onnx.py"
 
@@ -54,6 +56,25 @@ def test_an_export_describes_its_graphs_and_replaces_nothing_unasked(cli, tmp_pa
     assert "--overwrite" in cli("export", model, "--onnx", tmp_path / "out", fails=True)
     assert "another folder" in cli("export", model, "--onnx", model, "--overwrite", fails=True)
     assert "neural" in cli("export", tmp_path / "counts", "--onnx", tmp_path / "other", fails=True)
+
+
+def test_exported_graphs_hold_their_weights_unless_they_are_too_large(tmp_path, monkeypatch, caplog):
+    def refers_outside(path):
+        graph = onnx.load(path, load_external_data=False).graph
+        return any(tensor.external_data for tensor in graph.initializer)
+
+    translator().export_onnx(tmp_path / "small")
+    graphs = list((tmp_path / "small").glob("*.onnx"))
+    assert len(graphs) == 4 and not any(map(refers_outside, graphs))
+    assert not (tmp_path / "small/weights.safetensors").exists()
+
+    monkeypatch.setattr(standalone, "_LARGEST_GRAPH", (tmp_path / "small/output.onnx").stat().st_size + 1_000)
+    translator().export_onnx(tmp_path / "large")
+    assert refers_outside(tmp_path / "large/step.onnx") and not refers_outside(tmp_path / "large/output.onnx")
+    assert "step.onnx would be over" in caplog.text
+    packages = ["onnxruntime", "numpy", "sentencepiece"]
+    printed = run_with_only(packages, EXAMPLE.read_text(), tmp_path / "large", text="1 2")
+    assert printed == [translator().translate("1 2", beam=1, exact=True).text]
 
 
 def test_the_python_api_needs_only_four_libraries(tmp_path):

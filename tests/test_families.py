@@ -3,18 +3,22 @@
 import math
 import pickle
 import random
+from dataclasses import replace
 
 import numpy as np
 import pytest
 import safetensors.torch
 import torch
 from conftest import language_model, number_pairs, sentences, translator
+from predictor_checks import check_candidates, check_joining
 
 import nextword
 from nextword.nets import FAMILIES, build_net
 from nextword.nets.mingru import linear_scan
 from nextword.options import TRANSLATOR_ARCHS
+from nextword.runtime.on_device import DevicePredictor
 from nextword.search.protocol import NOTHING, Predictor
+from nextword.storage.state import StateLayout, state_file_of_old_net
 from nextword.text.tokens import split_ids
 
 LANGUAGE_MODELS = [
@@ -101,6 +105,31 @@ def test_selected_rows_go_on_as_they_would_alone(model):
         assert np.allclose(together[row], alone.logprobs[0], atol=1e-4)
 
 
+def engines(model):
+    yield model.predictor
+    if "weights.safetensors" in model.saved.files:
+        yield DevicePredictor(bytes(model.saved.files["weights.safetensors"]), model.net.config, torch.device("cpu"))
+
+
+def test_joined_states_go_on_as_they_would_apart(model):
+    for predictor in engines(model):
+        check_joining(predictor, random_batch(model, [3, 17, 9, 12])[1])
+
+
+def test_candidates_get_what_the_whole_distribution_gives_them(model):
+    for predictor in engines(model):
+        check_candidates(predictor, random_batch(model, [3, 14])[1])
+
+
+@pytest.mark.parametrize(("make", "options"), EVERY[2:])
+def test_an_old_folder_is_declared_as_its_net_declares_itself(make, options):
+    model = make(**options)
+    old, new = map(StateLayout.from_json, (state_file_of_old_net(model.net.config), model.saved.files["state.json"]))
+    assert [replace(each, padding=each.padding or 0) for each in old.state] == list(new.state)
+    assert old.memory == new.memory
+    assert all(keys.axes[2] == in_pytorch(model).head.width for keys in old.cache[:1])
+
+
 def test_saving_and_pickling_change_nothing(model, tmp_path):
     model.save(tmp_path / "first")
     (tmp_path / "first").rename(tmp_path / "moved")
@@ -123,7 +152,8 @@ def test_onnx_equals_pytorch(model, lengths):
             if sources
             else (net.initial_state(len(lengths)),)
         )
-        logprobs = net.logits(net(targets.roll(1, 1), *context)[0]).log_softmax(2).gather(2, targets[:, :, None])
+        logits = net(targets.roll(1, 1), *context)[0] @ net.output_weight.T + net.output_bias
+        logprobs = logits.log_softmax(2).gather(2, targets[:, :, None])
     assert np.allclose(model.predictor.score_lines(ids, sources), logprobs.flatten(), atol=1e-4)
 
 

@@ -23,21 +23,26 @@ START = np.array([0])
 class TableModel(Predictor):
     """`table(source, history)` gives the probabilities of the end symbol, the unknown word, a, b and so on."""
 
+    steps = 0
+
     def __init__(self, table, size):
         self.table, self.size, self.words = table, size, Words.of(["a", "b", "c", *map(str, range(size))][: size - 2])
 
     def start(self, sources, history):
         return [(tuple(source), tuple(history)) for source in sources]
 
-    def step(self, state, tokens, best=None):
+    def step(self, state, tokens, best=None, candidates=None):
         state = [(source, (*history, int(token))) for (source, history), token in zip(state, tokens, strict=True)]
+        self.steps += 1
         with np.errstate(divide="ignore"):
-            return narrow(
-                np.log([self.table(source, history[1:]) for source, history in state]).astype(np.float32), state, best
-            )
+            logprobs = np.log([self.table(source, history[1:]) for source, history in state]).astype(np.float32)
+        return narrow(logprobs, state, best, candidates)
 
     def select(self, state, rows):
         return [state[row] for row in rows.ravel()]
+
+    def join(self, states):
+        return [row for state in states for row in state]
 
     def rules(self, *most, **more):
         return Rules(self.words, most, **more)
@@ -136,6 +141,22 @@ def test_the_search_does_not_stop_while_a_longer_branch_can_win(n_best):
     model = TableModel(lambda _, history: {(): [0.55, 0, 0.45, 0], (A,): [0, 0, 0, 1]}.get(history, [1, 0, 0, 0]), 4)
     assert texts(beam_search(model, [NOTHING], START, model.rules(10), 2, n_best)[0]) == [[A, B], []][:n_best]
     assert texts(beam_search(model, [NOTHING], START, model.rules(10), 2, n_best, 0)[0])[0] == []
+
+
+def test_a_generous_limit_adds_no_steps_to_a_search_that_ends_well_within_the_usual_one():
+    def search(most, **more):
+        model = TableModel(lambda _, history: [0.9, 0, 0.05, 0.05] if len(history) == 3 else [0.01, 0, 0.7, 0.29], 4)
+        return beam_search(model, [NOTHING], START, model.rules(most, **more), 3), model.steps
+
+    found, steps = search(12)
+    assert search(2_000, usual_lengths=[12]) == (found, steps) and texts(found[0]) == [[A, A, A]]
+
+
+@pytest.mark.parametrize("min_length", [0, 20])
+def test_a_generous_limit_still_lets_a_better_output_pass_the_usual_one(min_length):
+    model = TableModel(lambda _, history: [0.9, 0, 0.05, 0.05] if len(history) == 30 else [0.01, 0, 0.98, 0.01], 4)
+    rules = model.rules(2_000, usual_lengths=[5], min_length=min_length)
+    assert beam_search(model, [NOTHING], START, rules, 3)[0][0].tokens == [A] * 30 + [0] and model.steps < 40
 
 
 def test_a_beam_and_top_k_wider_than_the_alphabet():

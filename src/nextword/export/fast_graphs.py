@@ -12,11 +12,13 @@ import torch
 from onnx import TensorProto
 from torch import Tensor, nn
 
-from nextword.export.graphs import example_ids, step_net, stepwise, store, write_choices, write_encode
+from nextword.export.checking import example_inputs
+from nextword.export.graphs import GraphInputs, encode, sequence, stepwise, store, write_choices, write_outputs
 from nextword.export.operators import RULES
 from nextword.export.tracing import WEIGHTS_FILE, Graph, Value
 from nextword.nets import Net
-from nextword.search.protocol import NEVER
+from nextword.nets.head import SoftmaxHead
+from nextword.storage.state import NEVER
 from nextword.text.tokens import Floats, Ids
 
 Ranges = dict[int, tuple[float, float]]  # By the address of a weight matrix: what its inputs span.
@@ -29,7 +31,7 @@ class Shortlist:
     common: Ids  # The end symbol is first.
     table: Ids | None = None  # [source V, n]: what each source token brings in; 0 is nothing.
     chances: Floats | None = None  # [source V, n]: how likely each of those is.
-    share: int = 0  # How many are offered, for each place in the padded source.
+    per_source_token: int = 0  # How many are offered, for each place in the padded source.
 
 
 @torch.no_grad()
@@ -46,7 +48,7 @@ def calibrate(net: Net, source: Tensor, lengths: Tensor, inputs: Tensor) -> Rang
     with stepwise(net):
         for tokens in inputs.split(1, 1):
             hidden, state = net(tokens, state, memory)
-            note(net.output_weight, hidden)
+            note(net.head.weight, hidden)
     for hook in hooks:
         hook.remove()
     bounds = {address: np.quantile(torch.cat(values).numpy(), [1e-5, 1 - 1e-5]) for address, values in seen.items()}
@@ -64,38 +66,46 @@ def _int8_linear(g: Graph, x: Value, weight: Tensor, bias: Tensor | None, span: 
 
 @torch.no_grad()
 def fast_graphs(net: Net, ranges: Ranges, shortlist: Shortlist) -> dict[str, bytes]:
-    stored = store(net.state_dict(), WEIGHTS_FILE)[1]
+    head = net.head.over(torch.from_numpy(shortlist.common))
+    ranges = ranges | {head.weight.data_ptr(): ranges[net.head.weight.data_ptr()]}
     rules = RULES | {
         "linear": lambda g, x, weight, bias=None: _int8_linear(g, x, weight, bias, ranges[weight.data_ptr()])
     }
-    encode, g = Graph(rules, stored), Graph(rules, stored)
-    write_encode(encode, net)
-    hidden, memory = step_net(g, net)
-    common = torch.from_numpy(shortlist.common)
-    weight, bias = net.output_weight[common], net.output_bias[common]
-    logits = _int8_linear(g, hidden, weight, bias, ranges[net.output_weight.data_ptr()])
+    stored, examples = store(net.state_dict(), WEIGHTS_FILE)[1], example_inputs(net, 2, 3)
+    encoder, stepper = Graph(rules, stored), Graph(rules, stored)
+    write_outputs(encoder, encode(net, GraphInputs(encoder, examples)))
+    with stepwise(net):
+        outputs = sequence(net, GraphInputs(stepper, examples, one_token=True))
+    hidden = outputs.pop("hidden").squeeze(1)
+    write_outputs(stepper, outputs)
+
     if shortlist.table is None:
-        write_choices(g, _floats(g, logits, 2).log_softmax(1), lambda places: g("Gather", shortlist.common, places))
+        write_choices(stepper, head.logprobs(hidden), lambda places: stepper("Gather", shortlist.common, places))
     else:
-        parts = _write_own_columns(encode, net, shortlist)
-        for index, part in enumerate(parts, len(memory)):
-            encode.output(f"memory{index}", part)
-        weights, biases, tokens = (
-            g.input(f"memory{index}", part.example) for index, part in enumerate(parts, len(memory))
-        )
+        own_columns = []
+        for index, part in enumerate(_write_own_columns(encoder, net, shortlist), len(net.declare_memory())):
+            encoder.output(f"memory{index}", part)
+            own_columns.append(stepper.input(f"memory{index}", part.example))
+        _write_own_choices(stepper, hidden, head, *own_columns)
+    return {"encode-fast.onnx": encoder.serialise(), "step-fast.onnx": stepper.serialise()}
 
-        def by_line(rows: Any, width: Any) -> str:
-            return g("Reshape", rows, g("Concat", g("Shape", tokens, end=1), [-1], width, axis=0))
 
-        own = g("Add", g("MatMul", by_line(hidden, [weight.size(1)]), weights), biases)
-        logprobs = _floats(g, g("Concat", logits, g("Flatten", own, axis=2), axis=1), 2).log_softmax(1)
+def _write_own_choices(
+    g: Graph, hidden: Any, common: SoftmaxHead, weights: Value, biases: Value, tokens: Value
+) -> None:
+    """One softmax over the common tokens and each line's own columns."""
 
-        def to_tokens(places: Any) -> str:
-            flat = g("Flatten", by_line(places, "best"), axis=1)
-            return g("Reshape", g("GatherElements", tokens, flat, axis=1), g("Shape", places))
+    def by_line(rows: Any, width: Any) -> str:
+        return g("Reshape", rows, g("Concat", g("Shape", tokens, end=1), [-1], width, axis=0))
 
-        write_choices(g, logprobs, to_tokens)
-    return {"encode-fast.onnx": encode.serialise(), "step-fast.onnx": g.serialise()}
+    def to_tokens(places: Any) -> str:
+        flat = g("Flatten", by_line(places, "best"), axis=1)
+        return g("Reshape", g("GatherElements", tokens, flat, axis=1), g("Shape", places))
+
+    common_logits = common.logits(hidden)
+    own_logits = g("Add", g("MatMul", by_line(hidden, [common.width]), weights), biases)
+    logits = g("Concat", common_logits, g("Flatten", own_logits, axis=2), axis=1)
+    write_choices(g, _floats(g, logits, 2).log_softmax(1), to_tokens)
 
 
 def _floats(g: Graph, name: str, rank: int) -> Any:
@@ -103,19 +113,19 @@ def _floats(g: Graph, name: str, rank: int) -> Any:
 
 
 def _write_own_columns(g: Graph, net: Net, shortlist: Shortlist) -> list[Value]:
-    """Each line's own output weights [G, E, C] and biases [G, 1, C], and all its columns' tokens."""
+    """Each line's own output weights and biases, and all its columns' tokens, as `SHORTLIST_MEMORY` declares."""
     assert shortlist.table is not None
     brought, chances = (
         g("Flatten", g("Gather", each, "source"), axis=1) for each in (shortlist.table, shortlist.chances)
     )
-    likeliest = g.many(2, "TopK", chances, g("Mul", g("Shape", "source", start=1), [shortlist.share]))[1]
+    likeliest = g.many(2, "TopK", chances, g("Mul", g("Shape", "source", start=1), [shortlist.per_source_token]))[1]
     found = g("Cast", g("GatherElements", brought, likeliest, axis=1), to=TensorProto.INT64)
     tokens = g.many(2, "TopK", found, g("Shape", found, start=1), largest=0)[0]
     before = g("Pad", g("Slice", tokens, [0], [-1], [1]), [0, 1, 0, 0])
-    biases = g("Where", g("Equal", tokens, before), NEVER, g("Gather", net.output_bias, tokens))  # Repeats, and 0.
+    biases = g("Where", g("Equal", tokens, before), NEVER, g("Gather", net.head.bias, tokens))  # Repeats, and 0.
     common = g("Expand", shortlist.common, g("Concat", g("Shape", tokens, end=1), [1], axis=0))
     return [
-        _floats(g, g("Transpose", g("Gather", net.output_weight, tokens), perm=[0, 2, 1]), 3),
+        _floats(g, g("Transpose", g("Gather", net.head.weight, tokens), perm=[0, 2, 1]), 3),
         _floats(g, g("Unsqueeze", biases, [1]), 3),
-        Value(g, g("Concat", common, tokens, axis=1), example_ids(2, 2)),
+        Value(g, g("Concat", common, tokens, axis=1), torch.ones(2, 2, dtype=torch.int64)),
     ]

@@ -11,15 +11,16 @@ import torch
 from onnx import TensorProto
 from torch import Tensor
 
+from nextword.export.checking import Inputs, check_graph, example_inputs
 from nextword.export.operators import RULES
 from nextword.export.tracing import TYPES, WEIGHTS_FILE, Graph, Value
 from nextword.nets import Net
 from nextword.nets.base import Tensors
-from nextword.nets.cache import Cache
+from nextword.nets.cache import Cache, CacheHead
 from nextword.nets.recurrence import Recurrence
+from nextword.runtime.sessions import Sessions
+from nextword.storage.state import STATE_FILE, StateLayout, StateTensor
 from nextword.text.tokens import END
-
-_ROWS = 2  # In the examples that give each input its type and rank.
 
 
 def store(tensors: dict[str, Tensor], file: str) -> tuple[bytes, dict[int, TensorProto]]:
@@ -41,92 +42,109 @@ def store(tensors: dict[str, Tensor], file: str) -> tuple[bytes, dict[int, Tenso
 
 @torch.no_grad()
 def export(net: Net, cache: Cache | None = None) -> dict[str, bytes]:
+    """The weights, the declared state, and the graphs, each checked against PyTorch at sizes it was not traced at."""
     weights, stored = store(net.state_dict(), WEIGHTS_FILE)
-    writers: dict[str, Callable[[Graph, Net], None]]
-    writers = {"sequence": write_sequence, "output": write_output, "step": write_step}
+    cache_state = CacheHead(net.head, cache).declare_state() if cache else ()
+    files = {
+        WEIGHTS_FILE: weights,
+        STATE_FILE: StateLayout(net.declare_state(), net.declare_memory(), cache_state).to_json(),
+    }
+
+    computations: dict[str, Callable[[Net, Inputs], dict[str, Tensor]]] = {}
     if net.config.source_vocabulary:
-        writers["encode"] = write_encode
+        computations["encode"] = encode
+    computations |= {"sequence": sequence, "output": output, "step": step}
     if cache:
-        writers["cache"] = partial(write_cache, cache)
-    files = {WEIGHTS_FILE: weights}
-    for name, write in writers.items():
-        write(graph := Graph(RULES, stored), net)
+        computations["cache"] = partial(recall, cache)
+
+    traced_at, checked_at = example_inputs(net, 2, 3), example_inputs(net, 3, 5)
+    for name, compute in computations.items():
+        graph = Graph(RULES, stored)
+        if name == "step":
+            _write_step(graph, net, traced_at)
+        else:
+            write_outputs(graph, compute(net, GraphInputs(graph, traced_at)))
         files[f"{name}.onnx"] = graph.serialise()
+        inputs = checked_at.of_one_token() if name == "step" else checked_at
+        check_graph(name, Sessions(files, optimise=False).get(name), compute, net, inputs)
     return files
 
 
-def example_ids(*shape: int) -> Tensor:
-    return torch.ones(shape, dtype=torch.int64)
+# What each graph computes. These run on a graph's values to write it, and on tensors to check it.
 
 
-def _outputs(graph: Graph, name: str, values: Tensors) -> None:
-    for index, value in enumerate(values):
-        graph.output(f"{name}{index}", value)
+def encode(net: Net, inputs: Inputs) -> dict[str, Tensor]:
+    state, memory = net.encode(inputs.get("source"), inputs.get("lengths"))
+    return numbered("state", state) | numbered("memory", memory)
 
 
-def _context(graph: Graph, net: Net) -> tuple[Tensors, Tensors]:
-    """Inputs for the state and the memory. A state's axes that grow from step to step are left free."""
-    if net.config.source_vocabulary:
-        state, memory = net.encode(example_ids(_ROWS, 3), example_ids(_ROWS))
-    else:
-        state, memory = net.initial_state(_ROWS), ()
-    _, later = net(example_ids(_ROWS, 1), state, memory)
-    inputs = []
-    for index, (part, after) in enumerate(zip(state, later)):
-        shape = [size if size == grown else None for size, grown in zip(part.shape, after.shape)]
-        inputs.append(graph.input(f"state{index}", part, ["rows", *shape[1:]]))
-    return tuple(inputs), tuple(graph.input(f"memory{index}", part) for index, part in enumerate(memory))
+def sequence(net: Net, inputs: Inputs) -> dict[str, Tensor]:
+    tokens = inputs.get("tokens")
+    state = inputs.declared("state", net.declare_state())
+    hidden, state = net(tokens, state, inputs.declared("memory", net.declare_memory()))
+    return {"hidden": hidden} | numbered("next", state)
 
 
-def write_encode(graph: Graph, net: Net) -> None:
-    state, memory = net.encode(graph.input("source", example_ids(_ROWS, 3)), graph.input("lengths", example_ids(_ROWS)))
-    _outputs(graph, "state", state)
-    _outputs(graph, "memory", memory)
+def output(net: Net, inputs: Inputs) -> dict[str, Tensor]:
+    return {"logprobs": net.head.scores(inputs.get("hidden", "one_hidden"), inputs.get("targets"))}
 
 
-def write_sequence(graph: Graph, net: Net) -> None:
-    hidden, state = net(graph.input("tokens", example_ids(_ROWS, 3)), *_context(graph, net))
-    graph.output("hidden", hidden)
-    _outputs(graph, "next", state)
+def step(net: Net, inputs: Inputs) -> dict[str, Tensor]:
+    outputs = sequence(net, inputs)
+    hidden = outputs.pop("hidden").squeeze(1)
+    outputs["logprobs"] = net.head.logprobs(hidden)
+    if not net.config.source_vocabulary:
+        outputs["hidden"] = hidden
+    return outputs
 
 
-def write_output(graph: Graph, net: Net) -> None:
-    hidden = graph.input("hidden", torch.zeros(_ROWS, net.output_weight.size(1)))
-    logprobs = net.logits(hidden).log_softmax(1)
-    graph.output("logprobs", logprobs.gather(1, graph.input("targets", example_ids(_ROWS, 1))))
+def recall(cache: Cache, net: Net, inputs: Inputs) -> dict[str, Tensor]:
+    hidden, tokens = inputs.get("hidden"), inputs.get("tokens")
+    return CacheHead(net.head, cache).recall(hidden, tokens, (inputs.get("keys"), inputs.get("words")))._asdict()
 
 
-def write_step(graph: Graph, net: Net) -> None:
-    hidden, memory = step_net(graph, net)
-    write_choices(graph, net.logits(hidden).log_softmax(1))
-    if memory:
-        graph.output("attention", graph.last["softmax"])
-    elif not net.config.source_vocabulary:
-        graph.output("hidden", hidden)
+def numbered(name: str, tensors: Tensors) -> dict[str, Tensor]:
+    return {f"{name}{index}": tensor for index, tensor in enumerate(tensors)}
 
 
-def write_cache(cache: Cache, graph: Graph, net: Net) -> None:
-    width = net.output_weight.size(1)
-    hidden = graph.input("hidden", torch.zeros(_ROWS, 3, width), [None, None, width])
-    tokens, keys = graph.input("tokens", example_ids(_ROWS, 3)), graph.input("keys", torch.zeros(_ROWS, 4, width))
-    results = cache.recall(hidden, tokens, keys, graph.input("words", example_ids(_ROWS, 4)), width)
-    for name, value in zip(("weights", "followers", "later_keys", "later_words"), results):
+class GraphInputs(Inputs):
+    """Each input that is asked for becomes one of the graph's. With `one_token`, T is fixed at 1."""
+
+    def __init__(self, graph: Graph, inputs: Inputs, one_token: bool = False) -> None:
+        super().__init__((inputs.of_one_token() if one_token else inputs).examples)
+        self.graph, self.one_token = graph, one_token
+
+    def get(self, name: str, example: str | None = None) -> Any:
+        shape: list[Any] | None = ["rows", 1] if self.one_token and name == "tokens" else None
+        return self.graph.input(name, super().get(name, example), shape)
+
+    def declared(self, role: str, tensors: tuple[StateTensor, ...]) -> Tensors:
+        values = []
+        for index, tensor in enumerate(tensors):
+            shape = [axis if isinstance(axis, int) else None for axis in tensor.axes[1:]]
+            rows = "rows" if role == "state" else None
+            values.append(self.graph.input(f"{role}{index}", self.examples[f"{role}{index}"], [rows, *shape]))
+        return tuple(values)
+
+
+def write_outputs(graph: Graph, outputs: dict[str, Tensor]) -> None:
+    for name, value in outputs.items():
         graph.output(name, value)
 
 
-def step_net(graph: Graph, net: Net) -> tuple[Any, Tensors]:
-    """Writes one step as far as h, which it returns with the memory."""
-    tokens = graph.input("tokens", example_ids(_ROWS, 1), ["rows", 1])
-    state, memory = _context(graph, net)
+def _write_step(graph: Graph, net: Net, examples: Inputs) -> None:
     with stepwise(net):
-        hidden, state = net(tokens, state, memory)
-    _outputs(graph, "next", state)
-    return hidden.squeeze(1), memory
+        outputs = step(net, GraphInputs(graph, examples, one_token=True))
+    logprobs = outputs.pop("logprobs")
+    write_outputs(graph, outputs)
+    write_choices(graph, logprobs)
+    if net.declare_memory():
+        graph.output("attention", graph.last["softmax"])
 
 
 def write_choices(graph: Graph, logprobs: Any, to_tokens: Callable[[Value], str] | None = None) -> None:
-    """`to_tokens` maps columns to tokens, where the columns are a shortlist."""
-    count = graph.input("best", example_ids(1), [1])
+    """A step's outputs for search. `to_tokens` maps columns to tokens, where the columns are a shortlist."""
+    count = graph.input("best", torch.ones(1, dtype=torch.int64), [1])
     count.example = 1
     best, tokens = logprobs.topk(count)
     graph.output("logprobs", logprobs)
@@ -137,6 +155,7 @@ def write_choices(graph: Graph, logprobs: Any, to_tokens: Callable[[Value], str]
 
 @contextmanager
 def stepwise(net: Net) -> Iterator[None]:
+    """Meanwhile, recurrent layers run their `cell` on one token, in place of their fused kernel."""
     layers = [module for module in net.modules() if isinstance(module, Recurrence)]
     for layer in layers:
         layer.stepwise = True

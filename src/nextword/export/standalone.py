@@ -6,13 +6,16 @@ import re
 from pathlib import Path
 from typing import Any
 
-from nextword.errors import NextwordError
+from nextword.errors import NextwordError, log
 from nextword.ngram.arpa_names import names_of
 from nextword.runtime.sessions import Sessions
 from nextword.storage.folder import MANIFEST, Saved
+from nextword.storage.state import STATE_FILE
 from nextword.storage.writing import replacing, write_files
-from nextword.text.tokens import END, RESERVED, UNKNOWN, Floats, Tokeniser
+from nextword.text.tokens import END, PADDING, RESERVED, START, UNKNOWN, Floats, Tokeniser
 
+_WEIGHTS = "weights.safetensors"
+_LARGEST_GRAPH = 2**31 - 2**20  # Bytes. Protocol Buffers cannot hold 2 GiB.
 _GRAPHS = {
     "encode": "Reads a batch of sources, and gives the first state and the memory.",
     "step": "Reads one token into each row, and gives the next token's log-probabilities and the next state.",
@@ -51,7 +54,7 @@ _TOKENS = {
 
 
 def write_onnx(saved: Saved, folder: str | os.PathLike[str], overwrite: bool) -> None:
-    """The float32 graphs, their weights, the tokenisers, and `description.json`."""
+    """The float32 graphs with their weights inside, the tokenisers, and `description.json`."""
     folder, settings, sessions = Path(folder), saved.settings, Sessions(saved.files)
     if (folder / MANIFEST).exists() or folder.is_file():
         raise NextwordError(f"{folder} is a {'file' if folder.is_file() else 'model'}. Export to another folder.")
@@ -80,13 +83,39 @@ def write_onnx(saved: Saved, folder: str | os.PathLike[str], overwrite: bool) ->
     description: dict[str, Any] = {
         **{key: settings[key] for key in ("task", "arch", "stream", "output_length", "languages") if key in settings},
         **{key: entry | {"about": _TOKENS[entry["kind"]]} for key, entry in tokenisers.items()},
-        "ids": {"start": END, "end": END, "unknown": UNKNOWN},
+        "ids": {"start": START, "end": END, "padding": PADDING, "unknown": UNKNOWN},
         "graphs": graphs,
     }
-    names = [*graphs, "weights.safetensors", *(entry["file"] for entry in tokenisers.values())]
-    files = {name: saved.files[name] for name in names}
+    if STATE_FILE in saved.files:
+        description["tensors"] = json.loads(bytes(saved.files[STATE_FILE]))
+    files = {entry["file"]: saved.files[entry["file"]] for entry in tokenisers.values()}
+    for name in graphs:
+        if (whole := _with_weights(saved.files[name], saved.files[_WEIGHTS])) is None:
+            log.warning(f"{name} would be over ONNX's limit of 2 GB, so it refers to {_WEIGHTS} as external data.")
+            files |= {name: saved.files[name], _WEIGHTS: saved.files[_WEIGHTS]}
+        else:
+            files[name] = whole
     files["description.json"] = json.dumps(description, indent=1).encode()
     write_files({folder / name: data for name, data in files.items()}, overwrite)
+
+
+def _with_weights(graph: bytes, weights: bytes) -> bytes | None:
+    """The graph with a copy of each tensor that it refers to, or None if that is too large."""
+    import onnx
+
+    model = onnx.ModelProto.FromString(bytes(graph))
+    spans = []
+    for tensor in model.graph.initializer:
+        if tensor.data_location == onnx.TensorProto.EXTERNAL:
+            place = {entry.key: entry.value for entry in tensor.external_data}
+            spans.append((tensor, int(place["offset"]), int(place["length"])))
+    if len(graph) + sum(length for _, _, length in spans) > _LARGEST_GRAPH:
+        return None
+    for tensor, offset, length in spans:
+        tensor.raw_data = bytes(weights[offset : offset + length])
+        tensor.ClearField("external_data")
+        tensor.ClearField("data_location")
+    return bytes(model.SerializeToString())
 
 
 def write_word2vec(tokeniser: Tokeniser, vectors: Floats, path: str | os.PathLike[str], overwrite: bool) -> None:

@@ -1,18 +1,22 @@
 """Runs a net's PyTorch code on symbolic values, and writes down each operation as ONNX.
 
 A value never reveals a size to Python, so no batch size or length can be frozen into a graph.
-`operators.py` says what each PyTorch operation becomes.
+`operators.py` says what each PyTorch operation becomes. Whatever it does not cover is refused.
 """
 
+import inspect
 import itertools
 from collections.abc import Callable, Sequence
-from typing import Any
+from functools import lru_cache
+from typing import Any, NoReturn
 
 import numpy as np
 import onnx
 import torch
 from onnx import TensorProto, helper, numpy_helper
 from torch import Tensor
+
+from nextword.errors import NextwordError
 
 OPSET = 18
 WEIGHTS_FILE = "weights.safetensors"
@@ -24,6 +28,11 @@ TYPES = {
     torch.bool: TensorProto.BOOL,
 }
 Rule = Callable[..., Any]
+_signature = lru_cache(256)(inspect.signature)
+
+
+def refuse(what: str) -> NoReturn:
+    raise NextwordError(f"The net cannot be exported: export/operators.py has no rule for {what}.")
 
 
 class Value:
@@ -34,25 +43,32 @@ class Value:
 
     @classmethod
     def __torch_function__(cls, function: Any, _: Any, args: Any = (), kwargs: Any = None) -> Any:
-        graph = next(each.graph for each in _leaves(args) if isinstance(each, Value))
+        graph = next(each.graph for each in _leaves([args, list((kwargs or {}).values())]) if isinstance(each, Value))
         return graph.apply(function.__name__, function, args, kwargs or {})
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_"):
             raise AttributeError(name)
-        return _method(name).__get__(self)
+        if name not in self.graph.rules:
+            refuse(name)
+        return _method(name, name).__get__(self)
 
     def __bool__(self) -> bool:
-        raise TypeError("A net cannot branch on a tensor's value or size, as its graph could not.")
+        refuse("a branch on a tensor's value or size")
+
+    def __len__(self) -> int:
+        refuse("len, which would freeze a size")
 
 
-def _method(name: str) -> Any:
+def _method(name: str, rule: str) -> Any:
     function = getattr(Tensor, name)
-    return lambda *args, **kwargs: args[0].graph.apply(name.strip("_"), function, args, kwargs)
+    return lambda *args, **kwargs: args[0].graph.apply(rule, function, args, kwargs)
 
 
-for _name in ("add", "radd", "sub", "rsub", "mul", "rmul", "truediv", "matmul", "mod", "lt", "le", "ge", "getitem"):
-    setattr(Value, f"__{_name}__", _method(f"__{_name}__"))
+# Those with no rule are here too. Python would otherwise answer `x == 0` itself, and rebind `x += 1`.
+_ARITHMETIC = ("add", "radd", "iadd", "sub", "rsub", "isub", "mul", "rmul", "imul", "truediv", "itruediv", "rtruediv")
+for _name in (*_ARITHMETIC, "neg", "pow", "matmul", "mod", "lt", "le", "gt", "ge", "eq", "ne", "getitem", "setitem"):
+    setattr(Value, f"__{_name}__", _method(f"__{_name}__", _name))
 
 
 def _leaves(tree: Any) -> list[Any]:
@@ -62,6 +78,8 @@ def _leaves(tree: Any) -> list[Any]:
 def _examples(tree: Any) -> Any:
     if isinstance(tree, list | tuple):
         return type(tree)(map(_examples, tree))
+    if isinstance(tree, slice):
+        return slice(*_examples([tree.start, tree.stop, tree.step]))
     return tree.example if isinstance(tree, Value) else tree
 
 
@@ -78,8 +96,12 @@ class Graph:
 
     def apply(self, name: str, function: Any, args: Any, kwargs: dict[str, Any]) -> Any:
         if name not in self.rules:
-            raise NotImplementedError(f"export/operators.py has no rule for {name}.")
-        example = function(*_examples(args), **kwargs)
+            refuse(name)
+        try:
+            _signature(self.rules[name]).bind(self, *args, **kwargs)
+        except TypeError as error:
+            refuse(f"{name} with these arguments ({error})")
+        example = function(*_examples(args), **{key: _examples(value) for key, value in kwargs.items()})
         names = self.rules[name](self, *args, **kwargs)
         if isinstance(names, str):
             self.last[name] = Value(self, names, example)
@@ -94,7 +116,7 @@ class Graph:
             return item.name
         if isinstance(item, Tensor):
             stored = self.stored.get(item.data_ptr())
-            if stored and tuple(stored.dims) == item.shape:
+            if stored and tuple(stored.dims) == item.shape and item.is_contiguous():  # Not a view of it.
                 if stored.name not in self._referred:
                     self._referred.add(stored.name)
                     self.proto.initializer.append(stored)

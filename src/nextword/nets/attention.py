@@ -4,8 +4,17 @@ import torch
 from torch import Tensor, nn
 
 from nextword.nets.base import Dropout
-from nextword.search.protocol import NEVER
 from nextword.storage.net_config import NetConfig
+from nextword.storage.state import NEVER, StateTensor
+
+SOURCE_BIAS = StateTensor("source.bias", ("G", 1, 1, "S"), padding=NEVER)  # What `padding_bias` gives.
+
+
+def declare_keys_and_values(name: str, heads: int, width: int, rows: str, length: str) -> tuple[StateTensor, ...]:
+    """The tensors that `attend` reads."""
+    keys = StateTensor(f"{name}.keys", (rows, heads, width // heads, length))
+    values = StateTensor(f"{name}.values", (rows, heads, length, width // heads))
+    return keys, values
 
 
 def attend(queries: Tensor, keys: Tensor, values: Tensor, bias: Tensor, heads: int, width: int) -> Tensor:
@@ -18,13 +27,25 @@ def attend(queries: Tensor, keys: Tensor, values: Tensor, bias: Tensor, heads: i
     return (weights @ values).transpose(1, 2).reshape_as(queries)
 
 
-def present(source: Tensor, lengths: Tensor) -> Tensor:
+def source_mask(source: Tensor, lengths: Tensor) -> Tensor:
     """[B, S]: 1 at a token, 0 at padding."""
     return (torch.ones_like(source).cumsum(1) <= lengths.unsqueeze(1)).float()
 
 
 def padding_bias(mask: Tensor) -> Tensor:
+    """What to add to attention's scores so that padding gets no weight, from [B, S] to [B, 1, 1, S]."""
     return ((1 - mask) * NEVER).unsqueeze(1).unsqueeze(1)
+
+
+def distances(queries: Tensor, keys: Tensor) -> Tensor:
+    """[1, T, N]: how far each query comes after each key, where [B, T] and [B, N] end at the same token."""
+    return _places_left(keys).unsqueeze(1) - _places_left(queries).unsqueeze(2)
+
+
+def _places_left(tokens: Tensor) -> Tensor:
+    """[1, T]: how many tokens follow each."""
+    places = torch.ones_like(tokens[:1]).float().cumsum(1)
+    return places[:, -1:] - places
 
 
 class Attention(nn.Module):
@@ -37,8 +58,8 @@ class Attention(nn.Module):
         self.key_value = nn.Linear(self.width, 2 * self.width, bias=False)
         self.output = nn.Linear(self.width, self.width, bias=False)
 
-    def remember(self, x: Tensor) -> tuple[Tensor, Tensor]:
-        """The keys and values of [B, S, E]."""
+    def keys_and_values(self, x: Tensor) -> tuple[Tensor, Tensor]:
+        """From [B, S, E] to [B, A, E/A, S] and [B, A, S, E/A]. The keys carry the factor 1 / sqrt(E/A)."""
         size = self.width // self.heads
         keys, values = self.key_value(x).unflatten(2, (2 * self.heads, size)).chunk(2, 2)
         return (keys * size**-0.5).permute(0, 2, 3, 1), values.transpose(1, 2)
@@ -55,10 +76,10 @@ class Block(nn.Module):
         self.norm, self.norm_last = nn.LayerNorm(config.embedding), config.textbook
         self.dropout = Dropout(config.dropout)
 
-    def enter(self, x: Tensor) -> Tensor:
+    def sublayer_input(self, x: Tensor) -> Tensor:
         return x if self.norm_last else self.norm(x)
 
-    def leave(self, x: Tensor, change: Tensor) -> Tensor:
+    def add_residual(self, x: Tensor, change: Tensor) -> Tensor:
         x = x + self.dropout(change)
         return self.norm(x) if self.norm_last else x
 
@@ -69,7 +90,8 @@ class FeedForward(Block):
         self.widen, self.narrow = nn.Linear(config.embedding, width), nn.Linear(width, config.embedding)
 
     def forward(self, x: Tensor) -> Tensor:
-        return self.leave(x, self.narrow(torch.relu(self.widen(self.enter(x)))))
+        hidden = torch.relu(self.widen(self.sublayer_input(x)))
+        return self.add_residual(x, self.narrow(hidden))
 
 
 class SourceAttention(Block):
@@ -78,4 +100,4 @@ class SourceAttention(Block):
         self.attention = Attention(config)
 
     def forward(self, x: Tensor, keys: Tensor, values: Tensor, bias: Tensor) -> Tensor:
-        return self.leave(x, self.attention(self.enter(x), keys, values, bias))
+        return self.add_residual(x, self.attention(self.sublayer_input(x), keys, values, bias))

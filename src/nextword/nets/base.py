@@ -1,4 +1,4 @@
-"""What every net shares: tokens in through an embedding, and logits out through one matrix."""
+"""What every net shares: tokens in through an embedding, a declared state, and an output head."""
 
 from typing import TypeAlias
 
@@ -6,7 +6,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from nextword.nets.head import SoftmaxHead
 from nextword.storage.net_config import NetConfig
+from nextword.storage.state import StateTensor
 
 Tensors: TypeAlias = tuple[Tensor, ...]
 
@@ -15,11 +17,26 @@ primitive = torch.overrides.wrap_torch_function(lambda *arguments: arguments)
 
 
 def drop(x: Tensor, rate: float) -> Tensor:
-    """Dropout with a mask cut from 64-bit integers: a tenth of the cost of a draw per unit."""
+    """Dropout, at a rate that is rounded to 256ths."""
     threshold = round(rate * 256)
-    words = torch.empty((x.numel() + 7) // 8, dtype=torch.int64, device=x.device).random_(-(2**63), None)
-    draws = words.view(torch.uint8)[: x.numel()].view(x.shape)
-    return x * draws.ge_(threshold).to(x.dtype).mul_(256 / (256 - threshold))
+    mask = _random_bytes(x).ge_(threshold)
+    return x * mask.to(x.dtype).mul_(256 / (256 - threshold))
+
+
+def _random_bytes(x: Tensor) -> Tensor:
+    """A number from 0 to 255 for each unit. To cut them from 64-bit integers costs a tenth of a draw for each."""
+    if x.device.type not in ("cpu", "cuda"):  # Apple's GPU cannot draw all 64 bits in every version of PyTorch.
+        return torch.randint(256, x.shape, dtype=torch.int32, device=x.device)
+    integers = torch.empty((x.numel() + 7) // 8, dtype=torch.int64, device=x.device).random_(-(2**63), None)
+    return integers.view(torch.uint8)[: x.numel()].view(x.shape)
+
+
+def zero_state(declared: tuple[StateTensor, ...], rows: int, device: torch.device) -> Tensors:
+    """The declared tensors as they are before any text."""
+    return tuple(
+        torch.zeros(each.shape(rows, each.initial_length), dtype=getattr(torch, each.dtype), device=device)
+        for each in declared
+    )
 
 
 class Dropout(nn.Module):
@@ -44,10 +61,11 @@ class Embedding(nn.Module):
 
 
 class Net(nn.Module):
-    """A net maps tokens and a state to the vectors h from which y = softmax(U h + b) predicts what follows.
+    """A net maps tokens and a state to the vectors h from which its head predicts what follows.
 
     State is a tuple of tensors with a row for each sequence. A translator's `encode` also gives a memory,
-    with a row for each source; several sequences in a row may share one.
+    with a row for each source; several sequences in a row may share one. A net declares both, and the runtime
+    starts, pads and joins them by that declaration alone.
     """
 
     def __init__(self, config: NetConfig, textbook_width: int) -> None:
@@ -65,12 +83,26 @@ class Net(nn.Module):
     def output_weight(self) -> Tensor:
         return self.untied if self.config.textbook else self.embedding.weight
 
+    @property
+    def head(self) -> SoftmaxHead:
+        return SoftmaxHead(self.output_weight, self.output_bias)
+
+    @property
+    def device(self) -> torch.device:
+        return self.output_bias.device
+
     def embed_source(self, source: Tensor) -> Tensor:
         return (self.embedding if self.config.shared_embedding else self.source_embedding)(source)
 
-    def initial_state(self, rows: int) -> Tensors:
-        """A language model's state before any text. It is all zeros."""
+    def declare_state(self) -> tuple[StateTensor, ...]:
         raise NotImplementedError
+
+    def declare_memory(self) -> tuple[StateTensor, ...]:
+        return ()
+
+    def initial_state(self, rows: int) -> Tensors:
+        """A language model's state before any text."""
+        return zero_state(self.declare_state(), rows, self.device)
 
     def encode(self, source: Tensor, lengths: Tensor) -> tuple[Tensors, Tensors]:
         """A translator's first state and its memory, from [B, S] and [B]."""
@@ -81,7 +113,4 @@ class Net(nn.Module):
         raise NotImplementedError
 
     def logits(self, hidden: Tensor) -> Tensor:
-        return F.linear(hidden, self.output_weight, self.output_bias)
-
-    def zeros(self, *shape: int) -> Tensor:
-        return self.output_bias.new_zeros(shape)
+        return self.head.logits(hidden)

@@ -2,45 +2,64 @@
 
 import math
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from nextword.nets.attention import distances
 from nextword.nets.base import Tensors
-from nextword.search.protocol import NEVER
+from nextword.nets.head import SoftmaxHead
+from nextword.storage.state import NEVER, StateTensor
 
 
 @dataclass(frozen=True)
 class Cache:
-    """Each of the last `tokens` states has the score w = exp(sharpness (its correlation with h - 1)).
-
-    The token that followed it gets the probability share w / (doubt + the sum of w), and the net's distribution
-    gets the rest. So a cache that holds nothing like h has little say.
-    """
+    """The numbers that are fitted on validation, as the model folder records them."""
 
     tokens: int
-    sharpness: float
-    doubt: float = 1.0
-    share: float = 1.0
+    sharpness: float  # θ
+    doubt: float = 1.0  # d
+    share: float = 1.0  # λ: the most probability that the cache can take from the softmax.
 
-    def recall(self, hidden: Tensor, tokens: Tensor, keys: Tensor, words: Tensor, width: int) -> Tensors:
-        """Probabilities [B, T, M] for followers [B, M], and then the next keys and words.
 
-        `hidden` [B, T, H] is h after each of `tokens`. `keys` [B, N, H] and `words` [B, N] are the same for the
-        text before those. M is N + T - 1, and `width` is H.
-        """
+class Recall(NamedTuple):
+    weights: Tensor  # [B, T, M]: after each token, the probability that the cache gives each follower.
+    followers: Tensor  # [B, M]
+    later_keys: Tensor
+    later_words: Tensor
+
+    def of_targets(self, targets: Tensor) -> Tensor:
+        """[B, T]: the probability that the cache gives each target."""
+        return (self.weights * (self.followers[:, None] == targets[:, :, None])).sum(2)
+
+
+@dataclass(frozen=True)
+class CacheHead:
+    """A head on top of the softmax. Each recent state has the score w = exp(θ (its correlation with h - 1)).
+
+    The token that followed it gets the probability λ w / (d + the sum of w), and the softmax gets the rest.
+    So a cache that holds nothing like h has little say.
+    """
+
+    softmax: SoftmaxHead
+    cache: Cache
+
+    def declare_state(self) -> tuple[StateTensor, ...]:
+        """The last N vectors h, normalised, and the token that was read to make each."""
+        keys = StateTensor("cache.keys", ("B", "N", self.softmax.width))
+        return keys, StateTensor("cache.words", ("B", "N"), "int64", padding=-1)
+
+    def recall(self, hidden: Tensor, tokens: Tensor, state: Tensors) -> Recall:
+        """`hidden` [B, T, H] is h after each of `tokens` [B, T]. There are M = N + T - 1 followers."""
+        cache, width = self.cache, self.softmax.width
         queries = F.layer_norm(hidden, (width,)) * width**-0.5
-        keys, words = torch.cat([keys, queries], 1), torch.cat([words, tokens], 1)
-        distance = _to_the_end(words).unsqueeze(1) - _to_the_end(tokens).unsqueeze(2)
+        keys, words = torch.cat([state[0], queries], 1), torch.cat([state[1], tokens], 1)
+        distance = distances(tokens, words)
         earlier = (distance >= 1).float()
-        outside = (distance < 0).float() + (distance >= self.tokens + 1).float()
-        bias = outside * NEVER + (1 - earlier) * math.log(self.doubt)  # A state's match with itself is the doubt.
-        weights = torch.softmax((queries * self.sharpness) @ keys.transpose(1, 2) + bias, -1) * (earlier * self.share)
-        return weights[:, :, :-1], words[:, 1:], keys[:, -self.tokens :], words[:, -self.tokens :]
-
-
-def _to_the_end(tokens: Tensor) -> Tensor:
-    """[1, T]: how many tokens follow each."""
-    ones = torch.ones_like(tokens[:1]).float()
-    return ones.sum(1).unsqueeze(1) - ones.cumsum(1)
+        masked = (distance < 0).float() + (distance >= cache.tokens + 1).float() + (words < 0).float().unsqueeze(1)
+        bias = masked * NEVER + (1 - earlier) * math.log(cache.doubt)  # A state's match with itself is the doubt.
+        weights = torch.softmax((queries * cache.sharpness) @ keys.transpose(1, 2) + bias, -1)
+        weights = weights * (earlier * cache.share)
+        return Recall(weights[:, :, :-1], words[:, 1:], keys[:, -cache.tokens :], words[:, -cache.tokens :])

@@ -9,10 +9,19 @@ from dataclasses import replace
 import torch
 from torch import Tensor, nn
 
-from nextword.nets.attention import FeedForward, SourceAttention, attend, padding_bias, present
+from nextword.nets.attention import (
+    SOURCE_BIAS,
+    FeedForward,
+    SourceAttention,
+    attend,
+    declare_keys_and_values,
+    padding_bias,
+    source_mask,
+)
 from nextword.nets.base import Dropout, Net, Tensors, primitive
 from nextword.nets.recurrence import SKIP_GAIN, Recurrence, Stack
 from nextword.storage.net_config import NetConfig
+from nextword.storage.state import StateTensor
 
 
 @primitive
@@ -42,8 +51,10 @@ class Bidirectional(nn.Module):
 
     def forward(self, x: Tensor, lengths: Tensor) -> Tensor:
         start = (blank(x, self.rightward.hidden),) * self.rightward.parts
-        leftward = reverse(self.leftward(reverse(x, lengths), start)[0], lengths)
-        return self.norm(x + SKIP_GAIN * self.dropout(torch.cat([self.rightward(x, start)[0], leftward], 2)))
+        leftward, _ = self.leftward(reverse(x, lengths), start)
+        leftward = reverse(leftward, lengths)
+        rightward, _ = self.rightward(x, start)
+        return self.norm(x + SKIP_GAIN * self.dropout(torch.cat([rightward, leftward], 2)))
 
 
 class EncoderDecoder(Net):
@@ -57,15 +68,23 @@ class EncoderDecoder(Net):
         self.feed_forward = FeedForward(config, 2 * config.embedding)
         self.norm = nn.LayerNorm(config.embedding)
 
+    def declare_state(self) -> tuple[StateTensor, ...]:
+        return self.decoder.declare_state()
+
+    def declare_memory(self) -> tuple[StateTensor, ...]:
+        if not self.config.attention:
+            return ()
+        return *declare_keys_and_values("source", self.config.heads, self.config.embedding, "G", "S"), SOURCE_BIAS
+
     def encode(self, source: Tensor, lengths: Tensor) -> tuple[Tensors, Tensors]:
         x = self.dropout(self.embed_source(source))
         for layer in self.encoder:
             x = layer(x, lengths)
         memory: Tensors = ()
         if self.config.attention:
-            mask = present(source, lengths)
+            mask = source_mask(source, lengths)
             summary = (x * mask.unsqueeze(2)).sum(1) / lengths.float().unsqueeze(1)
-            memory = (*self.source_attention.attention.remember(x), padding_bias(mask))
+            memory = (*self.source_attention.attention.keys_and_values(x), padding_bias(mask))
         else:  # Each direction's final state.
             half = self.config.embedding // 2
             summary = torch.cat([reverse(x, lengths).select(1, 0)[:, :half], x.select(1, 0)[:, half:]], 1)
@@ -90,6 +109,14 @@ class TextbookEncoderDecoder(Net):
         if config.attention:
             self.combine = nn.Linear(2 * config.hidden, config.hidden)
 
+    def declare_state(self) -> tuple[StateTensor, ...]:
+        return self.decoder.declare_state()
+
+    def declare_memory(self) -> tuple[StateTensor, ...]:
+        if not self.config.attention:
+            return ()
+        return *declare_keys_and_values("source", 1, self.config.hidden, "G", "S"), SOURCE_BIAS
+
     def encode(self, source: Tensor, lengths: Tensor) -> tuple[Tensors, Tensors]:
         parts = self.decoder.parts
         embedded = self.dropout(self.embed_source(source))
@@ -97,12 +124,13 @@ class TextbookEncoderDecoder(Net):
         state = (reverse(s, lengths).select(1, 0),) * (self.config.layers * parts)
         if not self.config.attention:
             return state, ()
-        return state, (s.transpose(1, 2).unsqueeze(1), s.unsqueeze(1), padding_bias(present(source, lengths)))
+        return state, (s.transpose(1, 2).unsqueeze(1), s.unsqueeze(1), padding_bias(source_mask(source, lengths)))
 
     def forward(self, tokens: Tensor, state: Tensors, memory: Tensors = ()) -> tuple[Tensor, Tensors]:
         embedded = self.embedding(tokens if self.config.feedback else tokens * 0)
         h, state = self.decoder(self.dropout(embedded), state)
         if memory:
             keys, values, bias = memory
-            h = torch.tanh(self.combine(torch.cat([h, attend(h, keys, values, bias, 1, self.config.hidden)], 2)))
+            c = attend(h, keys, values, bias, 1, self.config.hidden)
+            h = torch.tanh(self.combine(torch.cat([h, c], 2)))
         return h, state

@@ -1,5 +1,6 @@
 """A recurrent layer, and the language model that stacks such layers. A family supplies the cell."""
 
+import warnings
 from collections.abc import Callable
 from typing import ClassVar
 
@@ -8,6 +9,7 @@ from torch import Tensor, nn
 
 from nextword.nets.base import Dropout, Net, Tensors, drop, primitive
 from nextword.storage.net_config import NetConfig
+from nextword.storage.state import StateTensor
 
 SKIP_GAIN = 3.0  # A cell's outputs are small beside the embeddings that they are added to.
 
@@ -47,10 +49,16 @@ class Recurrence(nn.Module):
         if self.stepwise:
             state = self.cell(x.squeeze(1), state)
             return state[0].unsqueeze(1), state
-        if self.from_input.weight.is_cuda:  # cuDNN wants one type throughout, and rounds its own products (TF32).
-            with torch.autocast("cuda", enabled=False):
-                return self.sequence(x.float(), tuple(part.float().contiguous() for part in state))
+        if self.from_input.weight.is_cuda:
+            return self._sequence_on_cuda(x, state)
         return self.sequence(x, state)
+
+    def _sequence_on_cuda(self, x: Tensor, state: Tensors) -> tuple[Tensor, Tensors]:
+        """cuDNN wants one type throughout, and rounds its own products (TF32)."""
+        with torch.autocast("cuda", enabled=False), warnings.catch_warnings():
+            # It would also like the weights in one block. It copies them, which is cheap.
+            warnings.filterwarnings("ignore", "RNN module weights are not part of single contiguous")
+            return self.sequence(x.float(), tuple(part.float().contiguous() for part in state))
 
 
 class FusedRecurrence(Recurrence):
@@ -77,7 +85,7 @@ class Gain(nn.Module):
 class Stack(nn.Module):
     """L recurrent layers. In the textbook net each reads the one below.
 
-    Otherwise each adds to a running sum of width E, of which the embedding itself is the share `skip`.
+    Otherwise each adds to a running sum of width E, which begins as `skip` times the embedding.
     """
 
     def __init__(self, layer: type[Recurrence], config: NetConfig, skip: float = 0.0) -> None:
@@ -93,17 +101,27 @@ class Stack(nn.Module):
                 Gain() if hidden == embedding else nn.Linear(hidden, embedding, bias=False) for _ in widths
             )
 
+    def declare_state(self) -> tuple[StateTensor, ...]:
+        names = [f"layer{layer}.part{part}" for layer in range(self.config.layers) for part in range(self.parts)]
+        return tuple(StateTensor(name, ("B", self.config.hidden)) for name in names)
+
     def forward(self, x: Tensor, state: Tensors) -> tuple[Tensor, Tensors]:
-        after: Tensors = ()
+        next_state: Tensors = ()
         for index, layer in enumerate(self.layers):
-            summed = index and not self.config.textbook
-            before = state[index * self.parts : (index + 1) * self.parts]
-            output, parts = layer(self.norms[index - 1](x) if summed else x, before)
-            output, after = self.dropout(output), after + parts
+            residual = index > 0 and not self.config.textbook
+            layer_input = self.norms[index - 1](x) if residual else x
+            output, layer_state = layer(layer_input, state[index * self.parts : (index + 1) * self.parts])
+            next_state += layer_state
+            output = self.dropout(output)
             if not self.config.textbook:
                 output = self.projections[index](output)
-            x = x + output if summed else self.skip * x + output if self.skip else output
-        return x, after
+            if residual:
+                x = x + output
+            elif self.skip:
+                x = self.skip * x + output
+            else:
+                x = output
+        return x, next_state
 
 
 class RecurrentLanguageNet(Net):
@@ -111,8 +129,8 @@ class RecurrentLanguageNet(Net):
         super().__init__(config, config.hidden)
         self.stack = Stack(layer, config)
 
-    def initial_state(self, rows: int) -> Tensors:
-        return tuple(self.zeros(rows, self.config.hidden) for _ in range(self.config.layers * self.stack.parts))
+    def declare_state(self) -> tuple[StateTensor, ...]:
+        return self.stack.declare_state()
 
     def forward(self, tokens: Tensor, state: Tensors, memory: Tensors = ()) -> tuple[Tensor, Tensors]:
         return self.stack(self.dropout(self.embedding(tokens)), state)

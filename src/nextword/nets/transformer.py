@@ -3,11 +3,21 @@
 import torch
 from torch import Tensor, nn
 
-from nextword.nets.attention import Attention, Block, FeedForward, SourceAttention, padding_bias, present
+from nextword.nets.attention import (
+    SOURCE_BIAS,
+    Attention,
+    Block,
+    FeedForward,
+    SourceAttention,
+    declare_keys_and_values,
+    distances,
+    padding_bias,
+    source_mask,
+)
 from nextword.nets.base import Net, Tensors
 from nextword.nets.family import FamilyDefaults
-from nextword.search.protocol import NEVER
 from nextword.storage.net_config import NetConfig
+from nextword.storage.state import NEVER, StateTensor
 
 
 class SelfAttention(Block):
@@ -15,15 +25,14 @@ class SelfAttention(Block):
         super().__init__(config)
         self.attention = Attention(config)
 
-    def forward(self, x: Tensor, bias: Tensor, cache: Tensors = ()) -> tuple[Tensor, Tensor, Tensor]:
-        entered = self.enter(x)
-        keys, values = self.attention.remember(entered)
-        if cache:
-            keys, values = (
-                torch.cat([cache[0].type_as(keys), keys], 3),
-                torch.cat([cache[1].type_as(keys), values], 2),
-            )
-        return self.leave(x, self.attention(entered, keys, values, bias)), keys, values
+    def forward(self, x: Tensor, bias: Tensor, past: Tensors = ()) -> tuple[Tensor, Tensor, Tensor]:
+        """The output, and the keys and values of the `past` tokens and of these."""
+        normalised = self.sublayer_input(x)
+        keys, values = self.attention.keys_and_values(normalised)
+        if past:
+            keys = torch.cat([past[0].type_as(keys), keys], 3)
+            values = torch.cat([past[1].type_as(keys), values], 2)
+        return self.add_residual(x, self.attention(normalised, keys, values, bias)), keys, values
 
 
 class Transformer(Net):
@@ -59,42 +68,60 @@ class Transformer(Net):
         slopes = 2 ** -torch.linspace(0, 6, config.heads).view(-1, 1, 1)
         self.register_buffer("slopes", slopes * (not self.sinusoidal))
 
-    def place(self, embedded: Tensor, positions: Tensor) -> Tensor:
+    def add_positions(self, embedded: Tensor, positions: Tensor) -> Tensor:
         if self.sinusoidal:
             angles = positions.float().unsqueeze(2) * self.frequencies
             embedded = embedded + torch.cat([torch.sin(angles), torch.cos(angles)], 2)
         return self.dropout(embedded)
 
-    def initial_state(self, rows: int) -> Tensors:
-        heads, size = self.config.heads, self.config.embedding // self.config.heads
-        cache = (self.zeros(rows, heads, size, 0), self.zeros(rows, heads, 0, size))
-        return self.zeros(rows, 1).long(), *cache * self.config.layers
+    def declare_state(self) -> tuple[StateTensor, ...]:
+        """Positions count from 1, so 0 is padding. One more is kept than there are keys, so that there is a last."""
+        state = [StateTensor("positions", ("B", "N+1"), "int64", initial_length=1)]
+        for layer in range(self.config.layers):
+            state += declare_keys_and_values(f"layer{layer}", self.config.heads, self.config.embedding, "B", "N")
+        return tuple(state)
+
+    def declare_memory(self) -> tuple[StateTensor, ...]:
+        if not self.config.source_vocabulary:
+            return ()
+        memory = [SOURCE_BIAS]
+        for layer in range(self.config.layers):
+            memory += declare_keys_and_values(f"source{layer}", self.config.heads, self.config.embedding, "G", "S")
+        return tuple(memory)
 
     def encode(self, source: Tensor, lengths: Tensor) -> tuple[Tensors, Tensors]:
-        bias = padding_bias(present(source, lengths))
-        x = self.place(self.embed_source(source), torch.ones_like(source).cumsum(1) - 1)
+        bias = padding_bias(source_mask(source, lengths))
+        x = self.add_positions(self.embed_source(source), torch.ones_like(source).cumsum(1) - 1)
         for attention, feed_forward in zip(self.encoder_attention, self.encoder_feed_forward):
             x = feed_forward(attention(x, bias)[0])
         x = self.encoder_norm(x)
-        memory = [part for block in self.source_attention for part in block.attention.remember(x)]  # type: ignore[union-attr,operator]
-        cache = (memory[0][:, :, :, :0].detach(), memory[1][:, :, :0].detach())
-        return (source[:, :1] * 0, *cache * self.config.layers), (bias, *memory)
+        memory: Tensors = ()
+        for block in self.source_attention:
+            memory += block.attention.keys_and_values(x)  # type: ignore[union-attr,operator]
+        no_past = (memory[0][:, :, :, :0].detach(), memory[1][:, :, :0].detach())
+        return (source[:, :1] * 0, *no_past * self.config.layers), (bias, *memory)
+
+    def causal_bias(self, positions: Tensor, key_positions: Tensor) -> Tensor:
+        """[B, A, T, N + T]: shuts out the future, the distant past and padding, and adds the penalty on distance."""
+        distance = distances(positions, key_positions)
+        out_of_sight = (distance < 0).float() + (distance >= self.config.context).float()
+        return out_of_sight * NEVER - self.slopes * distance + padding_bias((key_positions >= 1).float())
 
     def forward(self, tokens: Tensor, state: Tensors, memory: Tensors = ()) -> tuple[Tensor, Tensors]:
         context = self.config.context
-        counts = state[0][:, -1:] + torch.ones_like(tokens).cumsum(1)  # Tokens read, each one included.
-        known = torch.cat([state[0], counts], 1)
-        distance = (counts[:1].unsqueeze(2) - known[:1, 1:].unsqueeze(1)).float()  # [1, T, cache + T]
-        bias = ((distance < 0).float() + (distance >= context).float()) * NEVER - self.slopes * distance
-        x = self.place(self.embedding(tokens), (counts - 1) % context)
-        after: Tensors = (known[:, -context:],)
+        positions = state[0][:, -1:] + torch.ones_like(tokens).cumsum(1)
+        all_positions = torch.cat([state[0], positions], 1)
+        bias = self.causal_bias(positions, all_positions[:, 1:])
+        x = self.add_positions(self.embedding(tokens), (positions - 1) % context)
+        next_state: Tensors = (all_positions[:, -context:],)
         for layer in range(self.config.layers):
-            x, keys, values = self.self_attention[layer](x, bias, state[1 + 2 * layer : 3 + 2 * layer])
-            after += (keys[:, :, :, 1 - context :], values[:, :, 1 - context :])
+            keys_and_values = slice(1 + 2 * layer, 3 + 2 * layer)
+            x, keys, values = self.self_attention[layer](x, bias, state[keys_and_values])
+            next_state += (keys[:, :, :, 1 - context :], values[:, :, 1 - context :])
             if memory:
-                x = self.source_attention[layer](x, *memory[1 + 2 * layer : 3 + 2 * layer], memory[0])
+                x = self.source_attention[layer](x, *memory[keys_and_values], memory[0])
             x = self.feed_forward[layer](x)
-        return self.norm(x), after
+        return self.norm(x), next_state
 
 
 FAMILY = Transformer

@@ -8,6 +8,7 @@ from nextword.nets.base import Net, Tensors
 from nextword.nets.family import FamilyDefaults
 from nextword.nets.recurrence import activate
 from nextword.storage.net_config import NetConfig
+from nextword.storage.state import StateTensor
 
 
 class WindowNet(Net):
@@ -25,14 +26,16 @@ class WindowNet(Net):
             self.blocks = nn.ModuleList(FeedForward(config, config.hidden) for _ in range(config.layers - 1))
             self.norm = nn.LayerNorm(config.embedding)
 
-    def initial_state(self, rows: int) -> Tensors:
-        return (self.zeros(rows, self.config.context).long(),)  # Id 0 is the start symbol.
+    def declare_state(self) -> tuple[StateTensor, ...]:
+        return (StateTensor("window", ("B", self.config.context), "int64"),)  # It begins as zeros, which are `START`.
 
     def forward(self, tokens: Tensor, state: Tensors, memory: Tensors = ()) -> tuple[Tensor, Tensors]:
         size = self.config.context
         text = torch.cat([state[0], tokens], 1)
         embedded = self.dropout(self.embedding(text))
-        e = torch.cat([embedded[:, 1 + shift : 1 + shift - size or None] for shift in range(size)], -1)
+        # For each place in the window, the T embeddings that stand there. The last place holds the tokens just read.
+        places = [embedded[:, start : start - size] for start in range(1, size)] + [embedded[:, size:]]
+        e = torch.cat(places, -1)
         h = self.dropout(activate(self.hidden(e), self.config.activation))
         if not self.config.textbook:
             h = self.projection(h)

@@ -25,7 +25,8 @@ from nextword.ngram.trie import (
     floats,
 )
 from nextword.search.protocol import Predictor, Step, narrow
-from nextword.text.tokens import END, Floats, Ids
+from nextword.text.tokens import END, START, Floats, Ids
+from nextword.threads import stop_if_abandoned
 
 LN10 = math.log(10)
 _BLOCK, _AHEAD = 2048, 24
@@ -126,6 +127,26 @@ def _distributions(layout: np.ndarray, contexts: np.ndarray, unigrams: np.ndarra
                 for node in range(begin, end):
                     word = min(uints_at(layout[depth, ROWS])[node * layout[depth, WIDTH]], len(unigrams) - 1)
                     out[row, word] = (_value(layout, depth, node, LOGPROB) + backoffs[depth]) * np.float32(LN10)
+
+
+@kernel
+def _of_candidates(layout: np.ndarray, contexts: np.ndarray, candidates: np.ndarray, out: np.ndarray) -> None:
+    """Tries each row's contexts from the shortest up. One that lacks the candidate adds its back-off."""
+    for row in range(len(contexts)):
+        for column in range(candidates.shape[1]):
+            word = candidates[row, column]
+            if not 0 <= word < layout[0, COUNT]:
+                raise IndexError("A token id is outside the vocabulary.")
+            out[row, column] = _value(layout, 0, word, LOGPROB)
+            for depth in range(1, len(layout)):
+                context = contexts[row, depth - 1]
+                if context >= 0:
+                    out[row, column] += _value(layout, depth - 1, context, BACKOFF)
+                    begin, end = children(layout, depth - 1, context)
+                    node = find(layout, depth, begin, end, word)
+                    if node >= 0:
+                        out[row, column] = _value(layout, depth, node, LOGPROB)
+            out[row, column] *= LN10
 
 
 @kernel
@@ -237,13 +258,18 @@ class NgramPredictor(Predictor):
         return np.argsort(-self._unigrams, kind="stable")
 
     def context(self, start: bool = True) -> Ids:
-        return np.array([END if start else -1] + [-1] * (self.trie.order - 1))
+        return np.array([START if start else -1] + [-1] * (self.trie.order - 1))
 
     def start(self, sources: Sequence[Ids], history: Ids) -> Ids:
         return np.tile(self.score_stream(history[-self.trie.order :], self.context(False))[1], (len(sources), 1))
 
-    def step(self, state: Ids, tokens: Ids, best: int | None = None) -> Step:
+    def step(self, state: Ids, tokens: Ids, best: int | None = None, candidates: Ids | None = None) -> Step:
         state = _advance(self.trie.layout, state, np.ascontiguousarray(tokens.ravel(), np.int64))
+        if candidates is not None:
+            with_end = np.full((len(state), candidates.shape[-1] + 1), END, np.int64)
+            with_end[:, :-1] = candidates
+            _of_candidates(self.trie.layout, state, with_end, out := np.empty(with_end.shape, np.float32))
+            return Step(out[:, :-1], with_end[:, :-1], out[:, -1], state)
         if best is None or best > _FEW:
             _distributions(
                 self.trie.layout, state, self._unigrams, out := np.empty((len(state), self.size), np.float32)
@@ -257,11 +283,15 @@ class NgramPredictor(Predictor):
     def select(self, state: Ids, rows: Ids) -> Ids:
         return state.take(rows.ravel(), 0)
 
+    def join(self, states: Sequence[Ids]) -> Ids:
+        return np.concatenate(states)
+
     def score_lines(self, ids: Ids, sources: Sequence[Ids] | None = None, start: bool = True) -> Floats:
         """No n-gram goes on past an end symbol, so lines need no more care than running text."""
         return self.score_stream(ids, self.context(start), start)[0]
 
     def score_stream(self, ids: Ids, carried: Any = None, start: bool = True) -> tuple[Floats, Any]:
+        stop_if_abandoned()
         context, out = self.context() if carried is None else carried.copy(), np.empty(len(ids), np.float32)
         score(self.trie.layout, np.ascontiguousarray(ids, np.int32), context, start, LN10, out)
         return out, context

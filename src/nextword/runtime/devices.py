@@ -1,7 +1,5 @@
 """Which device PyTorch is to use."""
 
-import warnings
-
 import torch
 
 from nextword.errors import NextwordError
@@ -13,6 +11,4 @@ def find_device(name: str) -> torch.device:
         name = "cuda" if torch.cuda.is_available() else "cpu"
     if not torch.get_device_module(name).is_available():
         raise NextwordError(f"--device {name} was given, but PyTorch finds no such device.")
-    if name == "cuda":  # cuDNN would like a recurrent layer's weights in one block. It copies them, which is cheap.
-        warnings.filterwarnings("ignore", "RNN module weights are not part of single contiguous")
     return torch.device(name)

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from nextword.search.protocol import Predictor
 from nextword.storage.net_config import NetConfig
+from nextword.storage.state import STATE_FILE, StateLayout, state_file_of_old_net
 
 if TYPE_CHECKING:
     from nextword.runtime.on_cpu import OnnxPredictor
@@ -17,11 +18,15 @@ class LoadedNet:
         self.config, self.files, self.threads, self.device = config, files, threads, device
 
     @cached_property
+    def layout(self) -> StateLayout:
+        return StateLayout.from_json(bytes(self.files.get(STATE_FILE) or state_file_of_old_net(self.config)))
+
+    @cached_property
     def on_cpu(self) -> "OnnxPredictor":
         from nextword.runtime.on_cpu import OnnxPredictor
         from nextword.runtime.sessions import Sessions
 
-        return OnnxPredictor(Sessions(self.files), self.config, self.threads)
+        return OnnxPredictor(Sessions(self.files), self.config, self.layout, self.threads)
 
     @cached_property
     def engine(self) -> "NetPredictor":
@@ -40,7 +45,7 @@ class LoadedNet:
             return self.engine
         from nextword.runtime.cached import CachedPredictor
 
-        return CachedPredictor(self.engine, self.on_cpu.sessions)
+        return CachedPredictor(self.engine, self.on_cpu.sessions, self.layout.cache)
 
     @cached_property
     def fast(self) -> Predictor:
@@ -49,4 +54,4 @@ class LoadedNet:
             return self.predictor
         from nextword.runtime.on_cpu import OnnxPredictor
 
-        return OnnxPredictor(self.on_cpu.sessions, self.config, self.threads, fast=True)
+        return OnnxPredictor(self.on_cpu.sessions, self.config, self.layout, self.threads, fast=True)

@@ -12,8 +12,9 @@ from torch import Tensor
 
 from nextword.nets import NetConfig, build_net
 from nextword.runtime.predictor import NetPredictor, NetState
-from nextword.search.protocol import Step, narrow
-from nextword.text.tokens import END, Floats, Ids, pad
+from nextword.search.protocol import Step, for_each_row, narrow
+from nextword.storage.state import StateLayout
+from nextword.text.tokens import END, Floats, Ids
 
 _LOCK = threading.RLock()  # cuDNN's settings are shared by all threads.
 
@@ -29,20 +30,24 @@ class DevicePredictor(NetPredictor):
     batch_tokens, stretch, logits = 16_384, 512, 1 << 26
 
     def __init__(self, weights: bytes, config: NetConfig, device: torch.device) -> None:
-        super().__init__(config, threads=1)
-        self.net, self.device = build_net(config), device
+        with torch.random.fork_rng(devices=[]):  # A new net draws its weights, which must not move the caller's stream.
+            self.net, self.device = build_net(config), device
         self.net.load_state_dict(safetensors.torch.load(weights))
         self.net.to(device).eval()
+        super().__init__(
+            config, StateLayout(self.net.declare_state(), self.net.declare_memory()), self._full, threads=1
+        )
+
+    def _full(self, shape: tuple[int, ...], value: float, dtype: str) -> Tensor:
+        return torch.full(shape, value, dtype=getattr(torch, dtype), device=self.device)
 
     def _ids(self, ids: Any) -> Tensor:
         return torch.tensor(np.ascontiguousarray(ids), dtype=torch.int64, device=self.device)
 
     @_in_float32()
-    def _begin(self, sources: Sequence[Ids], stepping: bool = False) -> NetState:
-        if not self.translates:
-            return NetState(self.net.initial_state(len(sources)), (), len(sources))
-        lengths = [len(each) for each in sources]
-        return NetState(*self.net.encode(self._ids(pad(sources)), self._ids(lengths)), len(sources))
+    def _encode(self, source: Ids, lengths: Ids) -> Sequence[Tensor]:
+        state, memory = self.net.encode(self._ids(source), self._ids(lengths))
+        return *state, *memory
 
     @_in_float32()
     def _forward(self, state: NetState, tokens: Ids) -> tuple[Tensor, Sequence[Tensor]]:
@@ -50,7 +55,7 @@ class DevicePredictor(NetPredictor):
 
     @_in_float32()
     def _output(self, hidden: Tensor, targets: Ids) -> Floats:
-        return self.on_host(self.net.logits(hidden).log_softmax(1).gather(1, self._ids(targets))[:, 0])
+        return self.on_host(self.net.head.scores(hidden, self._ids(targets))[:, 0])
 
     def _take(self, arrays: Sequence[Tensor], rows: Ids) -> list[Tensor]:
         places = self._ids(rows)
@@ -65,15 +70,19 @@ class DevicePredictor(NetPredictor):
     @_in_float32()
     def _step(self, state: NetState, tokens: Ids) -> tuple[Tensor, Tensor, NetState]:
         hidden, parts = self._forward(state, tokens[:, None])
-        return self.net.logits(hidden[:, 0]).log_softmax(1), hidden[:, 0], state._replace(parts=parts)
+        return self.net.head.logprobs(hidden[:, 0]), hidden[:, 0], state._replace(parts=parts)
 
     def whole_step(self, state: NetState, tokens: Ids) -> tuple[Floats, Floats, NetState]:
         logprobs, hidden, state = self._step(state, tokens)
         return self.on_host(logprobs), self.on_host(hidden), state
 
-    def step(self, state: NetState, tokens: Ids, best: int | None = None) -> Step:
+    def step(self, state: NetState, tokens: Ids, best: int | None = None, candidates: Ids | None = None) -> Step:
         logprobs, _, state = self._step(state, tokens)
-        if best is None:
+        if candidates is not None:
+            ids = self._ids(for_each_row(candidates, len(tokens)))
+            chosen = logprobs.gather(1, ids)
+        elif best is not None:
+            chosen, ids = logprobs.topk(min(best, self.size))
+        else:
             return narrow(self.on_host(logprobs), state, None)
-        values, ids = logprobs.topk(min(best, self.size))
-        return Step(self.on_host(values), self.on_host(ids), self.on_host(logprobs[:, END]), state)
+        return Step(self.on_host(chosen), self.on_host(ids), self.on_host(logprobs[:, END]), state)

@@ -25,10 +25,10 @@ class _Session(onnxruntime.InferenceSession):
 
 
 class Sessions:
-    """A model's graphs, each opened when it is first needed."""
+    """A model's graphs, each opened when it is first needed. Without `optimise`, it opens sooner and runs slower."""
 
-    def __init__(self, files: Mapping[str, Any]) -> None:
-        self.files = files
+    def __init__(self, files: Mapping[str, Any], optimise: bool = True) -> None:
+        self.files, self.optimise = files, optimise
         self._open: dict[tuple[str, int], Any] = {}
         self._lock = threading.Lock()
 
@@ -44,6 +44,9 @@ class Sessions:
         options.intra_op_num_threads = threads
         options.log_severity_level = 4
         options.enable_mem_pattern = False  # It would keep a plan for every shape of input ever seen.
+        if not self.optimise:
+            options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+            options.add_session_config_entry("session.disable_prepacking", "1")
         weights = {
             file: np.frombuffer(data, np.uint8) for file, data in self.files.items() if file.endswith(".safetensors")
         }

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from nextword.search.protocol import Predictor, Step, narrow
+from nextword.search.protocol import Predictor, Step, for_each_row, narrow
 from nextword.text.tokens import UNKNOWN, Floats, Ids
 
 
@@ -23,12 +23,21 @@ class Mixture(Predictor):
     def start(self, sources: Sequence[Ids], history: Ids) -> list[Any]:
         return [part.start(sources, history) for part in self.parts]
 
-    def step(self, state: list[Any], tokens: Ids, best: int | None = None) -> Step:
-        steps = [part.step(own, tokens) for part, own in zip(self.parts, state)]
-        return narrow(self.combine([step.logprobs for step in steps]), [step.state for step in steps], best)
+    def step(self, state: list[Any], tokens: Ids, best: int | None = None, candidates: Ids | None = None) -> Step:
+        steps = [part.step(own, tokens, None, candidates) for part, own in zip(self.parts, state)]
+        logprobs, state = self.combine([step.logprobs for step in steps]), [step.state for step in steps]
+        if candidates is None:
+            return narrow(logprobs, state, best)
+        return Step(logprobs, steps[0].tokens, self.combine([step.end for step in steps]), state)
 
     def select(self, state: list[Any], rows: Ids) -> list[Any]:
         return [part.select(own, rows) for part, own in zip(self.parts, state)]
+
+    def join(self, states: Sequence[list[Any]]) -> list[Any]:
+        return [part.join(own) for part, own in zip(self.parts, zip(*states))]
+
+    def without_cache(self) -> Predictor:
+        return type(self)([part.without_cache() for part in self.parts], self.weights)
 
     def score_lines(self, ids: Ids, sources: Sequence[Ids] | None = None) -> Floats:
         return self.combine([part.score_lines(ids, sources) for part in self.parts])
@@ -51,24 +60,36 @@ class Widened(Predictor):
     def __init__(self, model: Predictor, own_ids: Ids) -> None:
         self.model, self.own_ids, self.size = model, own_ids, len(own_ids)
         lacking = own_ids == UNKNOWN
-        self.shares = np.where(lacking, -np.log(lacking.sum()), 0).astype(np.float32)
+        self.log_fractions = np.where(lacking, -np.log(lacking.sum()), 0).astype(np.float32)
 
     def start(self, sources: Sequence[Ids], history: Ids) -> Any:
         return self.model.start(sources, self.own_ids[history])
 
-    def step(self, state: Any, tokens: Ids, best: int | None = None) -> Step:
-        step = self.model.step(state, self.own_ids[tokens].astype(np.int64))
-        return narrow(step.logprobs[:, self.own_ids] + self.shares, step.state, best)
+    def step(self, state: Any, tokens: Ids, best: int | None = None, candidates: Ids | None = None) -> Step:
+        own_tokens = self.own_ids[tokens].astype(np.int64)
+        if candidates is None:
+            step = self.model.step(state, own_tokens)
+            return narrow(step.logprobs[:, self.own_ids] + self.log_fractions, step.state, best)
+        candidates = for_each_row(candidates, len(tokens))
+        step = self.model.step(state, own_tokens, candidates=self.own_ids[candidates])
+        return Step(step.logprobs + self.log_fractions[candidates], candidates, step.end, step.state)
 
     def select(self, state: Any, rows: Ids) -> Any:
         return self.model.select(state, rows)
 
+    def join(self, states: Sequence[Any]) -> Any:
+        return self.model.join(states)
+
+    def without_cache(self) -> Predictor:
+        model = self.model.without_cache()
+        return self if model is self.model else Widened(model, self.own_ids)
+
     def score_lines(self, ids: Ids, sources: Sequence[Ids] | None = None) -> Floats:
-        return self.model.score_lines(self.own_ids[ids]) + self.shares[ids]
+        return self.model.score_lines(self.own_ids[ids]) + self.log_fractions[ids]
 
     def score_stream(self, ids: Ids, carried: Any = None) -> tuple[Floats, Any]:
         logprobs, carried = self.model.score_stream(self.own_ids[ids], carried)
-        return logprobs + self.shares[ids], carried
+        return logprobs + self.log_fractions[ids], carried
 
 
 def fit_weights(logprobs: Floats) -> list[float]:

@@ -11,7 +11,10 @@ from nextword.text.tokens import END, Floats, Ids, Tokeniser
 
 
 class Rules:
-    """`max_lengths` has an entry for each source, and so has `required` if it is given."""
+    """`max_lengths` has an entry for each source, and so have `required` and `usual_lengths` if they are given.
+
+    `usual_lengths` are the limits that apply by default. A beam holds no hope of a branch's growing longer.
+    """
 
     def __init__(
         self,
@@ -21,8 +24,10 @@ class Rules:
         no_repeat: int | None = None,
         banned: Phrases | None = None,
         required: Sequence[Phrases] | None = None,
+        usual_lengths: Sequence[int] | None = None,
     ) -> None:
         self.tokeniser, self.max_lengths, self.min_length = tokeniser, np.array(max_lengths), min_length
+        self.usual_lengths = self.max_lengths if usual_lengths is None else np.minimum(usual_lengths, max_lengths)
         self.no_repeat, self.banned, self.required = no_repeat, banned, required
         self.never = [*tokeniser.unwritable, *(banned.whole_tokens if banned else ())]
 
@@ -38,16 +43,19 @@ class Rules:
         penalty[self.never] = -np.inf
         return penalty
 
-    def restrict(self, logprobs: Floats, written: Ids, prompt: Ids) -> None:
-        """Rules tokens out of [rows, V], given what each row has written since the prompt."""
+    def restrict(self, logprobs: Floats, written: Ids, prompt: Ids, lines: Ids) -> None:
+        """Rules tokens out of [G * K, V], given what each row has written since the prompt, and its G sources."""
         logprobs[:, self.never] = -np.inf
-        if written.shape[1] < self.min_length:
+        length = written.shape[1]
+        if length < self.min_length:
             logprobs[:, END] = -np.inf
-        if self.no_repeat and len(prompt) - 1 + written.shape[1] >= self.no_repeat:
+        if self.no_repeat and len(prompt) - 1 + length >= self.no_repeat:
             text = np.concatenate([np.tile(prompt[1:], (len(written), 1)), written], 1)
             windows = sliding_window_view(text, self.no_repeat, 1)
             rows, places = np.nonzero((windows[:, :, :-1] == windows[:, -1:, 1:]).all(2))
             logprobs[rows, windows[rows, places, -1]] = -np.inf
         if self.banned:
-            for row, tokens in zip(logprobs, written.tolist()):
-                row[self.banned.completing(tokens)] = -np.inf
+            given = prompt[1:][-self.banned.reach :].tolist()
+            is_last = np.repeat(self.max_lengths[lines] == length + 1, len(written) // len(lines))
+            for row, tokens, last in zip(logprobs, written.tolist(), is_last.tolist()):
+                row[self.banned.completing(tokens, given, last)] = -np.inf

@@ -25,6 +25,11 @@ class Sampler:
     def greedy(self) -> bool:
         return self.top_k == 1 or self.temperature == 0
 
+    @property
+    def favours_likely_tokens(self) -> bool:
+        """Whether it draws them more often than the model says that they come."""
+        return self.temperature < 1 or bool(self.top_k) or self.top_p < 1
+
     def weights(self, logprobs: Floats) -> Floats:
         """Each column's chance, up to a factor. `logprobs` is sorted if top-k or top-p applies."""
         weights = logprobs - np.maximum(logprobs.max(1, keepdims=True), -1e30)
@@ -61,6 +66,39 @@ def _draw(weights: Floats, uniforms: Floats) -> Ids:
     return first + _draw(inside, np.roll(uniforms, -1, 1))
 
 
+def _allowed_of_all(logprobs: Floats, sampler: Sampler) -> tuple[Floats, Ids | None]:
+    """The columns of [rows, V] that the sampler draws from, sorted if it needs that, and their tokens."""
+    if sampler.greedy or sampler.top_k:
+        ids = best_columns(logprobs, 1 if sampler.greedy else sampler.top_k or 1)
+    elif sampler.top_p < 1:
+        ids = np.argsort(-logprobs, 1)
+    else:
+        return logprobs, None
+    return np.take_along_axis(logprobs, ids, 1), ids
+
+
+def _allowed_of_best(logprobs: Floats, ids: Ids, sampler: Sampler, rules: Rules, may_end: bool) -> tuple[Floats, Ids]:
+    """The same from a step's best few tokens, some of which the rules may forbid."""
+    logprobs += rules.penalty.take(ids)
+    if not may_end:
+        logprobs[ids == END] = -np.inf
+    if sampler.greedy:
+        return logprobs, ids
+    order = best_columns(logprobs, sampler.top_k or 1)
+    return np.take_along_axis(logprobs, order, 1), np.take_along_axis(ids, order, 1)
+
+
+def _tokens_at(columns: Ids, logprobs: Floats, ids: Ids | None, may_be_stuck: bool) -> Ids:
+    """Each row's token in its chosen column. Where nothing is allowed, the line ends."""
+    if ids is None:
+        return columns
+    places = columns + np.arange(0, ids.size, ids.shape[1])
+    tokens = ids.take(places)
+    if may_be_stuck:
+        tokens[logprobs.take(places) == -np.inf] = END
+    return tokens
+
+
 def sample_steps(
     model: Predictor,
     sources: Sequence[Ids],
@@ -70,49 +108,44 @@ def sample_steps(
     generators: Sequence[np.random.Generator] = (),
 ) -> Iterator[tuple[Ids, Ids]]:
     """At each step, the rows still being written and their new tokens. `prompt` begins with the start symbol."""
-    greedy, dense = sampler.greedy, rules.need_every_token
-    wanted = 1 if greedy else sampler.top_k
+    if sampler.favours_likely_tokens:
+        model = model.without_cache()
+    greedy, every_token = sampler.greedy, rules.need_every_token
+    top_k = 1 if greedy else sampler.top_k
     state = model.start(sources, prompt[:-1])
     rows = np.arange(len(sources))
-    tokens, written = np.full(len(rows), prompt[-1], np.int64), np.zeros((len(rows), 0), np.int64)
-    going: np.ndarray | None = None  # Which rows have not ended; None is all.
-    last_steps = set(rules.max_lengths.tolist())
+    tokens = np.full(len(rows), prompt[-1], np.int64)
+    written = np.zeros((len(rows), 0), np.int64)  # Kept up only if the rules read it.
+    unfinished: np.ndarray | None = None  # Which rows have not ended; None is all.
+    limits = set(rules.max_lengths.tolist())
     for length in itertools.count():
         stop_if_abandoned()
-        early = length < rules.min_length
-        best = None if dense or not wanted else wanted + len(rules.never) + early
+        too_short = length < rules.min_length
+        best = top_k + len(rules.never) + too_short if top_k and not every_token else None
         logprobs, ids, _, state = model.step(state, tokens, best)
         if ids is None:
-            rules.restrict(logprobs, written if dense else np.empty((0, length), int), prompt)
-            if wanted or sampler.top_p < 1:
-                ids = best_columns(logprobs, wanted) if wanted else np.argsort(-logprobs, 1)
-                logprobs = np.take_along_axis(logprobs, ids, 1)
+            rules.restrict(logprobs, written if every_token else np.empty((0, length), int), prompt, rows)
+            logprobs, ids = _allowed_of_all(logprobs, sampler)
         else:
-            logprobs += rules.penalty.take(ids)
-            if early:
-                logprobs[ids == END] = -np.inf
-            if not greedy:
-                order = best_columns(logprobs, wanted or 1)
-                logprobs, ids = np.take_along_axis(logprobs, order, 1), np.take_along_axis(ids, order, 1)
+            logprobs, ids = _allowed_of_best(logprobs, ids, sampler, rules, not too_short)
+
         if greedy:
-            tokens = logprobs.argmax(1)
+            columns = logprobs.argmax(1)
         else:
             uniforms = np.array([generators[row].random(3) for row in rows.tolist()])
-            tokens = _draw(sampler.weights(logprobs), uniforms)
-        if ids is not None:
-            places = tokens + np.arange(0, ids.size, ids.shape[1])
-            tokens = ids.take(places)
-            if dense or not greedy or early:  # Where nothing is allowed, the line ends.
-                tokens[logprobs.take(places) == -np.inf] = END
-        yield (rows, tokens) if going is None else (rows[going], tokens[going])
-        if dense:
+            columns = _draw(sampler.weights(logprobs), uniforms)
+        tokens = _tokens_at(columns, logprobs, ids, may_be_stuck=every_token or too_short or not greedy)
+        yield (rows, tokens) if unfinished is None else (rows[unfinished], tokens[unfinished])
+
+        if every_token:
             written = np.concatenate([written, tokens[:, None]], 1)
-        if length + 1 in last_steps or np.count_nonzero(tokens) < len(tokens):
-            going = (True if going is None else going) & (tokens != END) & (rules.max_lengths[rows] > length + 1)
-            if not len(kept := np.flatnonzero(going)):
+        if length + 1 in limits or END in tokens.tolist():
+            goes_on = (tokens != END) & (rules.max_lengths[rows] > length + 1)
+            unfinished = goes_on if unfinished is None else unfinished & goes_on
+            if not len(kept := np.flatnonzero(unfinished)):
                 return
             if 4 * len(kept) <= 3 * len(rows):  # Copying the state costs more than carrying a few finished rows.
-                state, going = model.select(state, kept[:, None]), None
+                state, unfinished = model.select(state, kept[:, None]), None
                 rows, tokens, written = rows[kept], tokens[kept], written[kept]
 
 

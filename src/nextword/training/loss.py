@@ -1,12 +1,9 @@
-"""Cross-entropy through the output layer, over the whole vocabulary or a sample of it."""
-
-from typing import Any
+"""The sampled softmax: which columns of the output head a step trains."""
 
 import numpy as np
-import torch
 from torch import Tensor
-from torch.nn import functional as F
 
+from nextword.nets.head import SoftmaxHead
 from nextword.text.tokens import Floats, Ids
 
 
@@ -37,36 +34,6 @@ class ColumnSampler:
 
 
 def cross_entropy(
-    hidden: Tensor, weight: Tensor, bias: Tensor, targets: Tensor, shares: Tensor, smoothing: float = 0.0
+    hidden: Tensor, weight: Tensor, bias: Tensor, targets: Tensor, token_weights: Tensor, smoothing: float = 0.0
 ) -> Tensor:
-    """The sum over N rows of share * -log softmax(U h + b)[target], from [N, E], [V, E], [V], [N] and [N].
-
-    Label smoothing shapes the gradient alone, so the value is always the plain cross-entropy.
-    """
-    return _CrossEntropy.apply(hidden, weight, bias, targets, shares, smoothing)
-
-
-class _CrossEntropy(torch.autograd.Function):
-    """The gradient of the logits is softmax minus the target, so one [N, V] array serves both passes."""
-
-    @staticmethod
-    def forward(
-        context: Any, hidden: Tensor, weight: Tensor, bias: Tensor, targets: Tensor, shares: Tensor, smoothing: float
-    ) -> Tensor:
-        error = F.linear(hidden, weight, bias)
-        error = torch.softmax(error, 1, dtype=error.dtype)
-        right = error.gather(1, targets[:, None]).float()
-        if smoothing:
-            error.sub_(smoothing / len(weight))
-        error.scatter_(1, targets[:, None], (right - (1 - smoothing) - smoothing / len(weight)).to(error.dtype))
-        context.save_for_backward(error, hidden, weight, shares)
-        return -(right[:, 0].clamp_(min=1e-30).log_() * shares).sum()
-
-    @staticmethod
-    def backward(context: Any, *gradients: Tensor) -> tuple[Tensor | None, ...]:
-        error, hidden, weight, shares = context.saved_tensors
-        shares = (shares * gradients[0])[:, None]
-        for_hidden = (error @ weight.to(error.dtype)) * shares
-        for_weight = error.T @ (hidden * shares).to(error.dtype)
-        for_bias = shares.to(error.dtype).T @ error
-        return for_hidden, for_weight, for_bias[0], None, None, None
+    return SoftmaxHead(weight, bias).loss(hidden, targets, token_weights, smoothing)

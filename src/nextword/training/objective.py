@@ -3,7 +3,6 @@
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.nn import functional as F
 
 from nextword.nets import Net
 from nextword.nets.base import Tensors
@@ -25,7 +24,7 @@ class Objective(nn.Module):
     def __init__(self, net: Net, plan: Plan, train: Samples, tokens_a_step: float, team: Team) -> None:
         super().__init__()
         self.net, self.plan, self.team = net, plan, team
-        self.share = np.float32(team.size / tokens_a_step)  # The workers' gradients are averaged.
+        self.token_weight = np.float32(team.size / tokens_a_step)  # The workers' gradients are averaged.
         self.counts = train.target.counts(net.config.vocabulary)
         self.rare, self.rare_source = _stand_ins(self.counts, plan.learns_unknown[-1]), None
         if train.source:
@@ -35,7 +34,7 @@ class Objective(nn.Module):
         self.sampler = ColumnSampler(self.counts, plan.columns, tokens_a_step) if plan.columns else None
 
     def _tensor(self, array: np.ndarray) -> Tensor:
-        return torch.as_tensor(array, device=self.net.output_bias.device)
+        return torch.as_tensor(array, device=self.net.device)
 
     def start_biases(self, known: int) -> None:
         """The first `known` tokens have been trained before. The others' biases start from their frequencies."""
@@ -44,21 +43,24 @@ class Objective(nn.Module):
 
     def forward(self, batch: Batch, state: Tensors, random: np.random.Generator) -> tuple[Tensor, Tensors, float]:
         """The loss, the state after the batch, and the weight of this worker's tokens in all."""
-        batch.inputs, batch.targets = (_hide(ids, self.rare, random) for ids in (batch.inputs, batch.targets))
+        batch.inputs = _hide(batch.inputs, self.rare, random)
+        batch.targets = _hide(batch.targets, self.rare, random)
         if batch.source is not None:
             batch.source = _hide(batch.source, self.rare_source, random)
-        bias: Tensor = self.net.output_bias
         if self.sampler:
             columns, corrections, batch.targets = self.sampler.draw(batch.targets, random)
         batch = batch.part(self.team)
+
         hidden, state = self.net(self._tensor(batch.inputs), *begin(self.net, batch, state))
-        weight = self.net.output_weight
+        head = self.net.head
         if self.sampler:
-            weight = F.embedding(self._tensor(columns), weight, sparse=weight.is_cpu)
-            bias = bias.index_select(0, self._tensor(columns)) + self._tensor(corrections)
-        targets, shares = self._tensor(batch.targets.ravel()), batch.mask.ravel() * self.share
-        loss = cross_entropy(hidden.flatten(0, 1), weight, bias, targets, self._tensor(shares), self.plan.smoothing)
-        return loss, tuple(part.detach() for part in state), float(shares.sum())
+            head = head.over(self._tensor(columns), self._tensor(corrections))
+        targets = self._tensor(batch.targets.ravel())
+        weights = batch.mask.ravel() * self.token_weight
+        loss = cross_entropy(
+            hidden.flatten(0, 1), head.weight, head.bias, targets, self._tensor(weights), self.plan.smoothing
+        )
+        return loss, tuple(part.detach() for part in state), float(weights.sum())
 
 
 def _stand_ins(counts: Ids, wanted: bool) -> np.ndarray | None:
@@ -68,4 +70,7 @@ def _stand_ins(counts: Ids, wanted: bool) -> np.ndarray | None:
 
 
 def _hide(ids: Ids, rare: np.ndarray | None, random: np.random.Generator) -> Ids:
-    return ids if rare is None else np.where(rare[ids] & (random.random(ids.shape) < 0.5), UNKNOWN, ids)
+    """Half of the rare tokens become unknown."""
+    if rare is None:
+        return ids
+    return np.where(rare[ids] & (random.random(ids.shape) < 0.5), UNKNOWN, ids)

@@ -1,7 +1,7 @@
 """The update rule: AdamW, or Muon for the hidden matrices and AdamW for the rest, on one flat vector of weights."""
 
 from collections import defaultdict
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -10,7 +10,18 @@ from torch.optim.adamw import adamw
 from nextword.nets import Net
 from nextword.training.recipe import Plan
 
-_CLIP, _BETAS = 1.0, (0.9, 0.98)
+_MAX_GRADIENT_NORM = 1.0
+_BETAS = (0.9, 0.98)
+_FUSED_CLIPPING = ("cpu", "cuda")  # Devices whose fused AdamW obeys `grad_scale` in every version of PyTorch.
+
+
+class _Group(NamedTuple):
+    """One stretch of each flat vector."""
+
+    weights: Tensor
+    gradient: Tensor
+    momentum: Tensor
+    variance: Tensor
 
 
 def orthogonalise(matrices: Tensor) -> Tensor:
@@ -49,27 +60,39 @@ class Optimiser:
         self.sizes = [sum(each.numel() for each in group) for group in groups]
         self.steps = self.weights.new_zeros(2)
 
-    def step(self, pace: float) -> bool:
-        """Updates the weights at `pace` times the peak rate. False, with no update, if the gradient is not finite."""
-        plan = self.plan
+    def step(self, schedule: float) -> bool:
+        """Updates at `schedule` times the peak learning rate. False, with no update, if the gradient is not finite."""
         norm = float(self.gradient.dot(self.gradient)) ** 0.5
         if not norm < float("inf"):
             self.gradient.zero_()
             return False
-        excess = max(1.0, norm / _CLIP)
-        groups = list(zip(*(x.split(self.sizes) for x in (self.weights, self.gradient, self.momentum, self.variance))))
-        for shape, (weights, gradient, momentum, _) in zip(self.shapes, groups):
-            momentum.mul_(_BETAS[0]).add_(gradient, alpha=1 / excess)
-            ahead = gradient.add_(momentum, alpha=_BETAS[0] * excess)
-            update = orthogonalise(ahead.view(shape).to(self.dtype))
-            rate = pace * plan.muon_rate
-            weights.mul_(1 - rate * plan.decay / 2).view(shape).add_(update, alpha=-rate * 0.2 * max(shape[1:]) ** 0.5)
-        # The functional form: the optimiser classes import the compiler, which takes a second.
-        for (weights, gradient, momentum, variance), steps, decay in zip(groups[-2:], self.steps, (plan.decay, 0.0)):
-            adamw(
-                [weights], [gradient], [momentum], [variance], [], [steps],
-                fused=True, grad_scale=self.weights.new_tensor(excess), amsgrad=False, maximize=False,
-                beta1=_BETAS[0], beta2=_BETAS[1], lr=pace * plan.rate, weight_decay=decay, eps=1e-8,
-            )  # fmt: skip
+        clipping = max(1.0, norm / _MAX_GRADIENT_NORM)  # What the gradient is to be divided by.
+        vectors = (self.weights, self.gradient, self.momentum, self.variance)
+        *matrices, decayed, plain = map(_Group, *(vector.split(self.sizes) for vector in vectors))
+        for shape, group in zip(self.shapes, matrices):
+            self._muon(group, shape, schedule * self.plan.muon_rate, clipping)
+        self._adamw(decayed, self.steps[0], schedule * self.plan.rate, self.plan.decay, clipping)
+        self._adamw(plain, self.steps[1], schedule * self.plan.rate, 0.0, clipping)
         self.gradient.zero_()
         return True
+
+    def _muon(self, group: _Group, shape: tuple[int, ...], learning_rate: float, clipping: float) -> None:
+        """`shape` is [matrices, rows, columns]."""
+        group.momentum.mul_(_BETAS[0]).add_(group.gradient, alpha=1 / clipping)
+        nesterov = group.gradient.add_(group.momentum, alpha=_BETAS[0] * clipping)
+        update = orthogonalise(nesterov.view(shape).to(self.dtype))
+        group.weights.mul_(1 - learning_rate * self.plan.decay / 2)
+        group.weights.view(shape).add_(update, alpha=-learning_rate * 0.2 * max(shape[1:]) ** 0.5)
+
+    def _adamw(self, group: _Group, steps: Tensor, learning_rate: float, weight_decay: float, clipping: float) -> None:
+        grad_scale = None
+        if self.weights.device.type in _FUSED_CLIPPING:  # This saves a pass over the gradient.
+            grad_scale = self.weights.new_tensor(clipping)
+        else:
+            group.gradient.div_(clipping)
+        # The functional form: the optimiser classes import the compiler, which takes a second.
+        adamw(
+            [group.weights], [group.gradient], [group.momentum], [group.variance], [], [steps],
+            fused=True, grad_scale=grad_scale, amsgrad=False, maximize=False,
+            beta1=_BETAS[0], beta2=_BETAS[1], lr=learning_rate, weight_decay=weight_decay, eps=1e-8,
+        )  # fmt: skip

@@ -16,12 +16,12 @@ _TOKENS = 1024  # That go through the net at once.
 
 def begin(net: Net, batch: Batch, carried: Tensors) -> tuple[Tensors, Tensors]:
     """The state and the memory that a batch starts with."""
-    if batch.source is None:
-        return carried if batch.carries else net.initial_state(len(batch.inputs)), ()
-    device = net.output_bias.device
-    return net.encode(
-        torch.as_tensor(batch.source, device=device), torch.as_tensor(batch.source_lengths, device=device)
-    )
+    if batch.source is not None:
+        source = torch.as_tensor(batch.source, device=net.device)
+        return net.encode(source, torch.as_tensor(batch.source_lengths, device=net.device))
+    if batch.carries:
+        return carried, ()
+    return net.initial_state(len(batch.inputs)), ()
 
 
 def validation_batches(valid: Samples) -> list[Batch]:
@@ -34,28 +34,29 @@ def validation_batches(valid: Samples) -> list[Batch]:
 def validate(net: Net, batches: list[Batch], with_exact_match: bool) -> dict[str, Any]:
     """Argmax gets a line exactly right just if each of its tokens is the likeliest, so that needs no search."""
     net.eval()
-    total, tokens, right, lines, device = 0.0, 0, 0, 0, net.output_bias.device
+    total_loss, exact_lines = 0.0, 0
     state: Tensors = ()
     for batch in batches:
         state, memory = begin(net, batch, state)
-        exact = torch.ones(len(batch.inputs), dtype=torch.bool, device=device)
-        arrays = (
-            torch.as_tensor(each, device=device).split(_TOKENS, 1) for each in (batch.inputs, batch.targets, batch.mask)
-        )
-        for inputs, targets, mask in zip(*arrays):
+        exact = torch.ones(len(batch.inputs), dtype=torch.bool, device=net.device)
+        arrays = [torch.as_tensor(each, device=net.device) for each in (batch.inputs, batch.targets, batch.mask)]
+        for inputs, targets, mask in zip(*(each.split(_TOKENS, 1) for each in arrays)):
             hidden, state = net(inputs, state, memory)
             for rows in torch.arange(len(inputs)).split(max(1, 256 // inputs.size(1))):
-                logprobs = net.logits(hidden[rows]).float().log_softmax(2)
-                chosen = logprobs.gather(2, targets[rows, :, None])[:, :, 0]
-                total -= float(chosen[mask[rows]].sum())
+                logprobs = net.head.logprobs(hidden[rows])
+                target_logprobs = logprobs.gather(2, targets[rows, :, None])[:, :, 0]
+                total_loss -= float(target_logprobs[mask[rows]].sum())
                 if with_exact_match:
-                    exact[rows] &= ((chosen >= logprobs.amax(2)) | ~mask[rows]).all(1)
-        tokens, right, lines = tokens + int(batch.mask.sum()), right + int(exact.sum()), lines + len(exact)
+                    exact[rows] &= ((target_logprobs >= logprobs.amax(2)) | ~mask[rows]).all(1)
+        exact_lines += int(exact.sum())
     net.train()
-    if not math.isfinite(total):
+    if not math.isfinite(total_loss):
         return {}
-    figures = {"valid_loss": total / tokens, "valid_tokens": tokens}
-    return figures | ({"valid_exact_match": 100 * right / lines} if with_exact_match else {})
+    tokens = sum(int(batch.mask.sum()) for batch in batches)
+    figures = {"valid_loss": total_loss / tokens, "valid_tokens": tokens}
+    if with_exact_match:
+        figures["valid_exact_match"] = 100 * exact_lines / sum(len(batch.inputs) for batch in batches)
+    return figures
 
 
 def is_better(point: dict[str, Any], best: dict[str, Any] | None) -> bool:
