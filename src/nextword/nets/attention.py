@@ -37,17 +37,6 @@ def padding_bias(mask: Tensor) -> Tensor:
     return ((1 - mask) * NEVER).unsqueeze(1).unsqueeze(1)
 
 
-def distances(queries: Tensor, keys: Tensor) -> Tensor:
-    """[1, T, N]: how far each query comes after each key, where [B, T] and [B, N] end at the same token."""
-    return _places_left(keys).unsqueeze(1) - _places_left(queries).unsqueeze(2)
-
-
-def _places_left(tokens: Tensor) -> Tensor:
-    """[1, T]: how many tokens follow each."""
-    places = torch.ones_like(tokens[:1]).float().cumsum(1)
-    return places[:, -1:] - places
-
-
 class Attention(nn.Module):
     """A heads, each with its own view of the queries, keys and values."""
 

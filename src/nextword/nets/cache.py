@@ -8,7 +8,6 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from nextword.nets.attention import distances
 from nextword.nets.base import Tensors
 from nextword.nets.head import SoftmaxHead
 from nextword.storage.state import NEVER, StateTensor
@@ -56,10 +55,16 @@ class CacheHead:
         cache, width = self.cache, self.softmax.width
         queries = F.layer_norm(hidden, (width,)) * width**-0.5
         keys, words = torch.cat([state[0], queries], 1), torch.cat([state[1], tokens], 1)
-        distance = distances(tokens, words)
+        distance = _places_left(words).unsqueeze(1) - _places_left(tokens).unsqueeze(2)
         earlier = (distance >= 1).float()
         masked = (distance < 0).float() + (distance >= cache.tokens + 1).float() + (words < 0).float().unsqueeze(1)
         bias = masked * NEVER + (1 - earlier) * math.log(cache.doubt)  # A state's match with itself is the doubt.
         weights = torch.softmax((queries * cache.sharpness) @ keys.transpose(1, 2) + bias, -1)
         weights = weights * (earlier * cache.share)
         return Recall(weights[:, :, :-1], words[:, 1:], keys[:, -cache.tokens :], words[:, -cache.tokens :])
+
+
+def _places_left(tokens: Tensor) -> Tensor:
+    """[1, T]: how many tokens follow each."""
+    places = torch.ones_like(tokens[:1]).float().cumsum(1)
+    return places[:, -1:] - places

@@ -10,7 +10,6 @@ from nextword.nets.attention import (
     FeedForward,
     SourceAttention,
     declare_keys_and_values,
-    distances,
     padding_bias,
     source_mask,
 )
@@ -103,9 +102,10 @@ class Transformer(Net):
 
     def causal_bias(self, positions: Tensor, key_positions: Tensor) -> Tensor:
         """[B, A, T, N + T]: shuts out the future, the distant past and padding, and adds the penalty on distance."""
-        distance = distances(positions, key_positions)
-        out_of_sight = (distance < 0).float() + (distance >= self.config.context).float()
-        return out_of_sight * NEVER - self.slopes * distance + padding_bias((key_positions >= 1).float())
+        queries, keys = positions.unsqueeze(1).unsqueeze(3), key_positions.unsqueeze(1).unsqueeze(2)
+        distance = (queries - keys).float()
+        masked = (distance < 0).float() + (distance >= self.config.context).float() + (keys < 1).float()
+        return masked * NEVER - self.slopes * distance
 
     def forward(self, tokens: Tensor, state: Tensors, memory: Tensors = ()) -> tuple[Tensor, Tensors]:
         context = self.config.context
