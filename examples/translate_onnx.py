@@ -17,7 +17,7 @@ import numpy as np
 from onnxruntime import InferenceSession
 from sentencepiece import SentencePieceProcessor
 
-END, UNKNOWN = 0, 1
+START, END, UNKNOWN = 0, 0, 1
 folder = Path(sys.argv[1])
 about = json.loads((folder / "description.json").read_bytes())
 encode, step = (InferenceSession(folder / f"{name}.onnx") for name in ("encode", "step"))
@@ -50,7 +50,7 @@ def run(session, feed):
 def translate(line):
     source = [*to_ids(normalize("NFC", line)), END]
     feed = run(encode, {"source": np.array([source]), "lengths": np.array([len(source)])})
-    written = [END]
+    written = [START]
     for _ in range(math.ceil(about["output_length"]["ratio"] * len(source)) + about["output_length"]["slack"]):
         outputs = run(step, feed | {"tokens": np.array([written[-1:]]), "best": np.array([1])})
         logprobs = outputs["logprobs"][0]

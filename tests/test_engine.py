@@ -1,21 +1,26 @@
-"""Bans across the prompt's end, the cost of words' surprisals, abandoned work, and what Apple's GPU needs."""
+"""Bans across the prompt's end, shortlists, the cost of surprisals, abandoned work, and other devices."""
 
 import random
 import warnings
 from concurrent.futures import CancelledError
 
+import numpy as np
 import pytest
+import safetensors.torch
 import torch
 from conftest import TINY, good_translator, language_model, sentences
 
 import nextword
+from nextword.export.fast_graphs import Shortlist, calibrate, fast_graphs
+from nextword.nets import build_net
 from nextword.nets.base import drop
 from nextword.runtime.devices import find_device
+from nextword.runtime.net import LoadedNet
 from nextword.runtime.on_device import DevicePredictor
 from nextword.search.phrases import holds
 from nextword.search.protocol import NOTHING
 from nextword.search.words import WordReader
-from nextword.text.tokens import split_ids
+from nextword.text.tokens import pad, split_ids
 from nextword.threads import abandoned
 from nextword.training import optimiser
 
@@ -55,6 +60,25 @@ def test_a_ban_holds_across_the_prompt_in_text_without_spaces(tokens):
     for prompt in ("我们喜", "猫"):
         outputs = model.generate(prompt, 60, ban=["喜欢", "猫小"], seed=0)
         assert not any("喜欢" in each.text or "猫小" in each.text for each in outputs)
+
+
+def test_the_fast_graphs_join_sources_of_unlike_width():
+    model = good_translator()
+    net, size = build_net(model.net.config).eval(), len(model.tokeniser)
+    net.load_state_dict(safetensors.torch.load(bytes(model.saved.files["weights.safetensors"])))
+    sources = split_ids(model.source_tokeniser.encode(["1 2", "3 4 5 0 1 2 3 4 5"]))
+    ranges = calibrate(net, torch.tensor(pad(sources)), torch.tensor([3, 10]), torch.tensor([[0, 2, 3], [0, 4, 5]]))
+    table = np.arange(len(model.source_tokeniser), dtype=np.int32)[:, None] % (size - 3) + 3
+    shortlist = Shortlist(np.arange(3), table, np.ones(table.shape, np.float32), 1)
+    fast = LoadedNet(net.config, {**model.saved.files, **fast_graphs(net, ranges, shortlist)}, 1, "cpu").fast
+    states = [fast.start([source], NOTHING) for source in sources]
+    together = fast.step(fast.join(states), np.zeros(2, int), 4)
+    for row, state in enumerate(states):
+        alone = fast.step(state, np.zeros(1, int), 4)
+        assert np.array_equal(together.tokens[row], alone.tokens[0])
+        assert np.allclose(together.logprobs[row], alone.logprobs[0], atol=1e-4)
+    with pytest.raises(ValueError, match="shortlist"):
+        fast.step(states[0], np.zeros(1, int), candidates=np.array([2]))
 
 
 def test_the_cost_of_surprisals_follows_the_tokens(monkeypatch):
