@@ -109,8 +109,8 @@ def ptb_arguments(data):
 
 
 def without_cache(model):
-    settings = {name: value for name, value in model.settings.items() if name != "cache"}
-    return type(model)(replace(model.saved, settings=settings))
+    files = {name: data for name, data in model.saved.files.items() if name != "cache.onnx"}
+    return type(model)(replace(model.saved, files=files), model.hardware)
 
 
 def translation_scores(model, folder, source, target, *options):

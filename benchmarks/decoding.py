@@ -86,7 +86,7 @@ def one_layer(arguments):
     model = api.load(ours)
     theirs.mkdir(exist_ok=True)
     np.savez(theirs / "weights.npz", **model.weights())
-    (theirs / "net.json").write_text(json.dumps(model.settings["net"]))
+    (theirs / "net.json").write_text(json.dumps(model.info()["net"]))
     (theirs / "pieces.model").write_bytes(model.tokeniser.data)
     run(arguments.ctranslate2_python, PEER, "convert", theirs)
     side_by_side(arguments, theirs, two_minute_model(arguments, "multi30k"), ours)
@@ -104,7 +104,7 @@ def language_model(arguments):
     w = {name.removeprefix("stack.layers.0."): torch.tensor(value) for name, value in model.weights().items()}
     table, scale, width = (
         w["embedding.weight"],
-        model.settings["net"]["embedding_scale"],
+        model.info()["net"]["embedding_scale"],
         w["embedding.weight"].size(1),
     )
     lstm, output = torch.nn.LSTM(width, width).eval(), table * 3

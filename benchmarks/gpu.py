@@ -16,7 +16,7 @@ from quality_tasks import read_lines
 from torch.nn import functional as F
 
 import nextword
-from nextword.nets import NetConfig, build_net
+from nextword.nets import build_net
 from nextword.training.data.batches import LineBatches, StreamBatches
 from nextword.training.data.corpus import Corpus
 from nextword.training.data.samples import encode
@@ -37,16 +37,16 @@ def train(arguments, name, *options):
 
 def plain_rate(model, corpus, steps, device):
     """Tokens a second of an eager float32 loop with PyTorch's own loss and optimiser, on the same net and batches."""
-    plan, samples = model.settings["training"]["plan"], encode(corpus, model.tokenisers)
+    plan, samples = model.info()["training"]["plan"], encode(corpus, model.tokenisers)
     batches = (StreamBatches if samples.stream else LineBatches)(samples, plan["batch_tokens"], plan["length"])
-    net = build_net(NetConfig(**model.settings["net"])).to(device)
+    net = build_net(model.net.config).to(device)
     optimiser, state, tokens, start = torch.optim.AdamW(net.parameters(), fused=True), (), 0, time.perf_counter()
     for each in net.parameters():
         each.grad = torch.zeros_like(each)
     for _, batch in zip(range(steps), batches.epoch(np.random.default_rng(0))):
         inputs, targets, mask = (torch.as_tensor(x, device=device) for x in (batch.inputs, batch.targets, batch.mask))
         hidden, state = net(inputs, *begin(net, batch, tuple(part.detach() for part in state)))
-        F.cross_entropy(net.logits(hidden).flatten(0, 1), targets.masked_fill(~mask, -100).flatten()).backward()
+        F.cross_entropy(net.head.logits(hidden).flatten(0, 1), targets.masked_fill(~mask, -100).flatten()).backward()
         torch.nn.utils.clip_grad_norm_(net.parameters(), 1), optimiser.step(), optimiser.zero_grad(set_to_none=False)
         tokens += int(batch.mask.sum())
     float(net.output_bias[0].detach())  # Waits for the device.
@@ -60,7 +60,7 @@ def speed(arguments):
     for name, corpus in corpora.items():
         steps = round(1_000 * arguments.scale)
         model = nextword.load(train(arguments, name, "--steps", steps, "--embedding", 512))
-        ours = model.settings["training"]["tokens"] / model.settings["training"]["loop_seconds"]
+        ours = model.info()["training"]["tokens"] / model.info()["training"]["loop_seconds"]
         plain = max(plain_rate(model, corpus, steps, arguments.device) for _ in range(2))
         row(name, f"{plain:,.0f}", f"{ours:,.0f}", f"{ours / plain:.1f}x")
 

@@ -63,9 +63,9 @@ def startup(arguments):
 
 
 def in_pytorch(model):
-    twin = type(model)(model.saved)
+    twin = type(model)(model.saved, model.hardware)
     twin.predictor = DevicePredictor(
-        bytes(model.saved.files["weights.safetensors"]), model.settings["net"], torch.device("cpu")
+        bytes(model.saved.files["weights.safetensors"]), model.net.config, torch.device("cpu")
     )
     return twin
 
@@ -73,7 +73,7 @@ def in_pytorch(model):
 def beside_pytorch(model, call, figure):
     """Our figure for `call(model)`, and PyTorch's on as many threads as suit it."""
     ours = figure(seconds_of(lambda: call(model)))
-    if "net" not in model.settings:
+    if "net" not in model.info():
         return ours
     twin, times = in_pytorch(model), []
     for threads in (1, 2):
@@ -94,7 +94,7 @@ def families(arguments):
 
     def time_language_model(name, model):
         floor = "n/a"
-        if "net" in model.settings:
+        if "net" in model.info():
             weights = sum(each.size for each in model.weights().values() if each.ndim == 2)
             floor = f"{len(english) * rate / (2 * weights * model.evaluate(english).tokens):,.0f}"
         row(

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from conftest import TINY, sentences
+from conftest import TINY, refused, sentences
 from predictor_checks import check_candidates, check_joining
 
 import nextword
@@ -119,7 +119,7 @@ def test_an_old_folder_searches_without_its_cache_and_joins_what_its_graphs_can(
     predictor = model.predictor
     assert predictor is not model.net.engine and predictor.without_cache() is model.net.engine
     check_joining(predictor, history_lengths=[3, 3, 3])
-    with pytest.raises(nextword.NextwordError, match="--from"):
+    with refused("--from"):
         check_joining(predictor)
 
 
@@ -127,5 +127,5 @@ def test_it_is_kept_only_where_it_pays_and_fits_the_family():
     unrelated = nextword.train_language_model(sentences(3000), tokens="word", stream=True, steps=200, **TINY)
     assert not any("cache" in model.info() for model in (unrelated, trained(0), trained(None, "window")))
     assert trained(None).info()["cache"]["tokens"] == 512
-    with pytest.raises(nextword.NextwordError, match="needs --stream"):
+    with refused("needs --stream"):
         nextword.train_language_model(sentences(20), cache=100)

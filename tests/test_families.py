@@ -18,7 +18,8 @@ from nextword.nets.mingru import linear_scan
 from nextword.options import TRANSLATOR_ARCHS
 from nextword.runtime.on_device import DevicePredictor
 from nextword.search.protocol import NOTHING, Predictor
-from nextword.storage.state import StateLayout, state_file_of_old_net
+from nextword.storage.migration import _state_file
+from nextword.storage.state import StateLayout
 from nextword.text.tokens import split_ids
 
 LANGUAGE_MODELS = [
@@ -124,7 +125,7 @@ def test_candidates_get_what_the_whole_distribution_gives_them(model):
 @pytest.mark.parametrize(("make", "options"), EVERY[2:])
 def test_an_old_folder_is_declared_as_its_net_declares_itself(make, options):
     model = make(**options)
-    old, new = map(StateLayout.from_json, (state_file_of_old_net(model.net.config), model.saved.files["state.json"]))
+    old, new = map(StateLayout.from_json, (_state_file(model.net.config), model.saved.files["state.json"]))
     assert [replace(each, padding=each.padding or 0) for each in old.state] == list(new.state)
     assert old.memory == new.memory
     assert all(keys.axes[2] == in_pytorch(model).head.width for keys in old.cache[:1])

@@ -2,9 +2,9 @@
 
 import pytest
 import torch
+from conftest import refused
 from torch.nn import functional as F
 
-from nextword import NextwordError
 from nextword.export.graphs import export
 from nextword.export.operators import RULES
 from nextword.export.tracing import Graph
@@ -51,7 +51,7 @@ def add_in_place(x):
 def test_the_tracer_refuses_what_no_rule_covers(operation, message):
     graph = Graph(RULES, {})
     x, ids = graph.input("x", torch.ones(2, 3, 4)), graph.input("ids", torch.ones(2, 3, dtype=torch.int64))
-    with pytest.raises(NextwordError, match=message):
+    with refused(message):
         operation(x, ids)
 
 
@@ -65,19 +65,19 @@ def test_the_tracer_refuses_what_no_rule_covers(operation, message):
 )
 def test_a_wrong_rule_is_caught(rule, wrong, message, monkeypatch):
     monkeypatch.setitem(RULES, rule, wrong)
-    with pytest.raises(NextwordError, match=message):
+    with refused(message):
         export(small_net("transformer"))
 
 
 def test_a_cell_that_differs_from_its_fused_kernel_is_caught(monkeypatch):
     monkeypatch.setattr(GRU, "cell", lambda self, x, state: (torch.tanh(x + state[0]),))
-    with pytest.raises(NextwordError, match=r"step\.onnx disagrees"):
+    with refused(r"step\.onnx disagrees"):
         export(small_net("gru"))
 
 
 def test_a_wrong_declaration_is_caught(monkeypatch):
     monkeypatch.setattr(WindowNet, "declare_state", lambda self: (StateTensor("window", ("B", 5), "int64"),))
-    with pytest.raises(NextwordError, match="declares window"):
+    with refused("declares window"):
         export(small_net("window"))
 
 
@@ -94,5 +94,5 @@ def test_rounding_in_a_net_with_huge_weights_does_not_fail_its_export(arch, scal
 
 @pytest.mark.parametrize("data", [b"", b"[]", b"{}", b'{"state": [{"name": "h", "axes": ["B", -1]}]}'])
 def test_a_damaged_declaration_is_named(data):
-    with pytest.raises(NextwordError, match=r"state\.json"):
+    with refused(r"state\.json"):
         StateLayout.from_json(data)

@@ -15,21 +15,22 @@ from torch.nn import functional as F
 
 import nextword
 from nextword.nets.base import drop
+from nextword.nets.head import SoftmaxHead
 from nextword.options import TrainOptions
 from nextword.text.words import Words
-from nextword.training import loop, objective
+from nextword.training import loop
 from nextword.training.data.batches import LineBatches, StreamBatches
 from nextword.training.data.corpus import Corpus
 from nextword.training.data.samples import encode, hold_out
 from nextword.training.data.splitting import held_rows
-from nextword.training.loss import ColumnSampler, cross_entropy
 from nextword.training.optimiser import orthogonalise
 from nextword.training.recipe import Workload, make_plan
+from nextword.training.sampled_softmax import ColumnSampler
 
 
 def test_the_loss_by_hand():
     hidden, weight = torch.tensor([[1.0], [0.0], [9.0]]), torch.tensor([[0.0], [math.log(3)]])
-    loss = cross_entropy(hidden, weight, torch.zeros(2), torch.tensor([1, 0, 0]), torch.tensor([0.5, 0.5, 0]))
+    loss = SoftmaxHead(weight, torch.zeros(2)).loss(hidden, torch.tensor([1, 0, 0]), torch.tensor([0.5, 0.5, 0]))
     assert float(loss) == pytest.approx(-(math.log(3 / 4) + math.log(1 / 2)) / 2)
 
 
@@ -39,7 +40,7 @@ def test_the_gradient_equals_autograd(smoothing):
     inputs = [torch.randn(shape, requires_grad=True) for shape in [(6, 4), (9, 4), (9,)]]
     targets, shares = torch.randint(9, (6,)), torch.rand(6)
     plain = F.cross_entropy(F.linear(*inputs), targets, reduction="none", label_smoothing=smoothing) @ shares
-    ours = torch.autograd.grad(cross_entropy(*inputs, targets, shares, smoothing), inputs)
+    ours = torch.autograd.grad(SoftmaxHead(*inputs[1:]).loss(inputs[0], targets, shares, smoothing), inputs)
     assert all(torch.allclose(a, b, atol=1e-5) for a, b in zip(ours, torch.autograd.grad(plain, inputs)))
 
 
@@ -171,16 +172,16 @@ def test_a_budget_of_time_ends_the_run_by_the_clock(monkeypatch):
 
 
 def test_a_loss_that_is_not_a_number_is_dropped_or_ends_the_run(monkeypatch):
-    real, calls = objective.cross_entropy, []
+    real, calls = SoftmaxHead.loss, []
 
     def poisoned(bad):
         return lambda *arguments: real(*arguments) * (math.nan if bad(calls.append(0) or len(calls)) else 1)
 
-    monkeypatch.setattr(objective, "cross_entropy", poisoned(lambda call: call == 5))
+    monkeypatch.setattr(SoftmaxHead, "loss", poisoned(lambda call: call == 5))
     assert math.isfinite(
         nextword.train_language_model(sentences(99), steps=9, stream=True, **TINY).score("the cat").logprob
     )
-    monkeypatch.setattr(objective, "cross_entropy", poisoned(lambda call: True))
+    monkeypatch.setattr(SoftmaxHead, "loss", poisoned(lambda call: True))
     with refused("--learning-rate"):
         nextword.train_language_model(sentences(99), steps=9, **TINY)
 
@@ -246,7 +247,7 @@ def test_the_recipe_regularises_by_the_passes_and_can_be_overridden():
     def chosen(**options):
         work = Workload(1_000_000, [Words.of(map(str, range(9_000)))], False, False, None)
         config, plan = make_plan(work, TrainOptions(embedding=256, **options))
-        return config.dropout, plan.decay, plan.smoothing, plan.plateau
+        return config.dropout, plan.weight_decay, plan.label_smoothing, plan.plateau
 
     travel = 0.006 * 4_000_000 / 1_280
     assert chosen(epochs=4) == (0.12, round((0.7 + 1.8 * math.log(4) ** 2) / travel, 2), 0, 0.3)
@@ -261,6 +262,6 @@ def test_a_huge_corpus_holds_out_whole_groups():
 
 
 def test_running_out_of_memory_is_said_plainly(monkeypatch):
-    monkeypatch.setattr(objective, "cross_entropy", lambda *_: torch.empty(2**60))
+    monkeypatch.setattr(SoftmaxHead, "loss", lambda *_: torch.empty(2**60))
     with refused("not enough memory"):
         nextword.train_language_model(sentences(9), steps=1, **TINY)

@@ -10,6 +10,7 @@ from nextword.errors import NextwordError, log
 from nextword.ngram.arpa_names import names_of
 from nextword.runtime.sessions import Sessions
 from nextword.storage.folder import MANIFEST, Saved
+from nextword.storage.manifest import NetManifest
 from nextword.storage.state import STATE_FILE
 from nextword.storage.writing import replacing, write_files
 from nextword.text.tokens import END, PADDING, RESERVED, START, UNKNOWN, Floats, Tokeniser
@@ -48,12 +49,17 @@ _MEANINGS = {
 }
 _TOKENS = {
     "subword": "A SentencePiece model. Encode NFC text with one space put before it, and drop that space on decoding.",
-    "word": f"One word on each line, from id {RESERVED}. Split NFC text at ASCII spaces.",
+    "word": f"One word on each line, from id {RESERVED}. Split NFC text at spaces.",
     "char": f"A JSON list of characters, from id {RESERVED}. Split NFD text into characters.",
 }
 
 
-def write_onnx(saved: Saved, folder: str | os.PathLike[str], overwrite: bool) -> None:
+def _about_tokens(entry: dict[str, Any]) -> str:
+    spaces = " First turn each of Unicode's spaces, and U+200B, into an ASCII space." if entry["unicode_spaces"] else ""
+    return _TOKENS[entry["kind"]] + spaces
+
+
+def write_onnx(saved: Saved[NetManifest], folder: str | os.PathLike[str], overwrite: bool) -> None:
     """The float32 graphs with their weights inside, the tokenisers, and `description.json`."""
     folder, settings, sessions = Path(folder), saved.manifest.to_json(), Sessions(saved.files)
     if (folder / MANIFEST).exists() or folder.is_file():
@@ -82,12 +88,11 @@ def write_onnx(saved: Saved, folder: str | os.PathLike[str], overwrite: bool) ->
     tokenisers = {key: settings[key] for key in ("tokens", "source_tokens") if key in settings}
     description: dict[str, Any] = {
         **{key: settings[key] for key in ("task", "arch", "stream", "output_length", "languages") if key in settings},
-        **{key: entry | {"about": _TOKENS[entry["kind"]]} for key, entry in tokenisers.items()},
+        **{key: entry | {"about": _about_tokens(entry)} for key, entry in tokenisers.items()},
         "ids": {"start": START, "end": END, "padding": PADDING, "unknown": UNKNOWN},
         "graphs": graphs,
+        "tensors": json.loads(bytes(saved.files[STATE_FILE])),
     }
-    if STATE_FILE in saved.files:
-        description["tensors"] = json.loads(bytes(saved.files[STATE_FILE]))
     files = {entry["file"]: saved.files[entry["file"]] for entry in tokenisers.values()}
     for name in graphs:
         if (whole := _with_weights(saved.files[name], saved.files[_WEIGHTS])) is None:

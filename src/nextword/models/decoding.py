@@ -59,7 +59,9 @@ class Search:
             usual_lengths = [length + sum(map(len, each.tokens)) for length, each in zip(usual_lengths, phrases)]
         usual_lengths = [max(length, self.min_length) for length in usual_lengths]
         max_lengths = [self.options.max_length or length for length in usual_lengths]
-        return Rules(self.tokeniser, max_lengths, self.min_length, self.options.no_repeat, self.banned, phrases)
+        return Rules(
+            self.tokeniser, max_lengths, self.min_length, self.options.no_repeat, self.banned, phrases, usual_lengths
+        )
 
     def _generators(self, sources: Sequence[Ids], numbers: Sequence[int]) -> Sequence[np.random.Generator]:
         if self.sampler.greedy:

@@ -111,6 +111,3 @@ class Net(nn.Module):
     def forward(self, tokens: Tensor, state: Tensors, memory: Tensors = ()) -> tuple[Tensor, Tensors]:
         """h for every position and the state after the last, from [B, T]."""
         raise NotImplementedError
-
-    def logits(self, hidden: Tensor) -> Tensor:
-        return self.head.logits(hidden)

@@ -3,6 +3,7 @@
 import torch
 from torch import Tensor, nn
 
+from nextword.errors import NextwordError
 from nextword.nets.attention import FeedForward
 from nextword.nets.base import Net, Tensors
 from nextword.nets.family import FamilyDefaults
@@ -20,6 +21,8 @@ class WindowNet(Net):
 
     def __init__(self, config: NetConfig) -> None:
         super().__init__(config, config.hidden)
+        if config.textbook and config.layers > 1:
+            raise NextwordError("The textbook window model has one hidden layer, so it takes no --layers.")
         self.hidden = nn.Linear(config.context * config.embedding, config.hidden)
         if not config.textbook:
             self.projection = nn.Linear(config.hidden, config.embedding)

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from nextword.search.protocol import Predictor
 from nextword.storage.net_config import NetConfig
-from nextword.storage.state import STATE_FILE, StateLayout, state_file_of_old_net
+from nextword.storage.state import STATE_FILE, StateLayout
 
 if TYPE_CHECKING:
     from nextword.runtime.on_cpu import OnnxPredictor
@@ -19,7 +19,7 @@ class LoadedNet:
 
     @cached_property
     def layout(self) -> StateLayout:
-        return StateLayout.from_json(bytes(self.files.get(STATE_FILE) or state_file_of_old_net(self.config)))
+        return StateLayout.from_json(bytes(self.files.get(STATE_FILE, b"")))
 
     @cached_property
     def on_cpu(self) -> "OnnxPredictor":

@@ -18,7 +18,6 @@ from typing import Any, BinaryIO, Generic, TypeVar
 from nextword.errors import NextwordError
 from nextword.storage import schema
 from nextword.storage.manifest import Manifest, read_manifest
-from nextword.storage.migration import migrate
 from nextword.storage.schema import Misstated
 from nextword.storage.writing import PARTIAL, AnyPath, check_not_an_input, mode_of, replacing
 from nextword.threads import map_threads
@@ -152,6 +151,8 @@ def _read_once(folder: Path, verify: bool) -> Saved[Manifest]:
     try:
         files = _read_files(folder, schema.from_json(_Listing, entries), verify)
         if entries["nextword_format"] < FORMAT:
+            from nextword.storage.migration import migrate
+
             try:
                 migrate(entries, files)
             except (KeyError, TypeError, AttributeError, ValueError) as error:

@@ -30,18 +30,19 @@ class Plan:
     batch_tokens: Positive
     length: Positive  # Tokens that a gradient flows back through.
     columns: Count  # Of the sampled output layer; 0 is the full softmax.
-    rate: float
-    muon_rate: float  # For the hidden matrices; with 0, AdamW takes them too.
-    smoothing: Fraction
+    learning_rate: float
+    muon_learning_rate: float  # For the hidden matrices; with 0, AdamW takes them too.
+    label_smoothing: Fraction
     steps: Positive | None  # One of these two is set. The clock may end the run sooner.
     epochs: float | None
     checks: Positive  # Validations.
     valid_tokens: Count
     by_exact_match: bool
     learns_unknown: tuple[bool, ...]  # For each side.
-    decay: float
+    weight_decay: float
     plateau: Fraction  # The part of the budget before the learning rate begins to fall.
     cache: Count  # Tokens in the cache that is tried once the net is trained.
+    backs_off: bool  # Whether a check that is no better goes back to the best weights, and halves the learning rate.
 
 
 @dataclass(frozen=True)

@@ -4,9 +4,7 @@ import json
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
-from nextword import limits
 from nextword.errors import NextwordError
-from nextword.storage.net_config import NetConfig
 
 STATE_FILE = "state.json"
 NEVER = -1e9  # Added to a score before a softmax, this gives a weight of exactly 0.
@@ -62,56 +60,3 @@ SHORTLIST_MEMORY = (
     StateTensor("shortlist.biases", ("G", 1, "C"), padding=NEVER),
     StateTensor("shortlist.tokens", ("G", "common+C"), "int64"),
 )
-
-
-def state_file_of_old_net(config: NetConfig) -> bytes:
-    """The `state.json` of a net in a folder of format 1 or 2, which has none.
-
-    The graphs of those formats mask nothing in a Transformer's past or in the cache, so neither can be padded.
-    """
-    sizes = (config.embedding, config.hidden, config.layers, config.heads, config.context)
-    if not (all(isinstance(size, int) for size in sizes) and config.heads > 0 and 0 < config.layers <= limits.LAYERS):
-        raise NextwordError("The model is damaged: the sizes of its net are wrong.")
-    cache: tuple[StateTensor, ...] = ()
-    if not config.source_vocabulary:
-        width = config.hidden if config.textbook and config.arch != "transformer" else config.embedding
-        cache = (
-            StateTensor("cache.keys", ("B", "N", width), padding=None),
-            StateTensor("cache.words", ("B", "N"), "int64", padding=None),
-        )
-    return StateLayout(tuple(_old_state(config)), tuple(_old_memory(config)), cache).to_json()
-
-
-def _old_state(config: NetConfig) -> list[StateTensor]:
-    if config.arch == "window":
-        return [StateTensor("window", ("B", config.context), "int64")]
-    if config.arch != "transformer":
-        parts = range(2 if config.arch == "lstm" else 1)
-        names = [f"layer{layer}.part{part}" for layer in range(config.layers) for part in parts]
-        return [StateTensor(name, ("B", config.hidden)) for name in names]
-    heads, size = config.heads, config.embedding // config.heads
-    state = [StateTensor("positions", ("B", "N+1"), "int64", padding=None, initial_length=1)]
-    for layer in range(config.layers):
-        state.append(StateTensor(f"layer{layer}.keys", ("B", heads, size, "N"), padding=None))
-        state.append(StateTensor(f"layer{layer}.values", ("B", heads, "N", size), padding=None))
-    return state
-
-
-def _old_memory(config: NetConfig) -> list[StateTensor]:
-    def keys_and_values(name: str, heads: int, width: int) -> list[StateTensor]:
-        keys = StateTensor(f"{name}.keys", ("G", heads, width // heads, "S"))
-        return [keys, StateTensor(f"{name}.values", ("G", heads, "S", width // heads))]
-
-    bias = StateTensor("source.bias", ("G", 1, 1, "S"), padding=NEVER)
-    if not config.source_vocabulary:
-        return []
-    if config.arch == "transformer":
-        memory = [bias]
-        for layer in range(config.layers):
-            memory += keys_and_values(f"source{layer}", config.heads, config.embedding)
-        return memory
-    if not config.attention:
-        return []
-    if config.textbook:
-        return [*keys_and_values("source", 1, config.hidden), bias]
-    return [*keys_and_values("source", config.heads, config.embedding), bias]

@@ -1,13 +1,14 @@
 """All that a neural run is given. It is gathered, and checked, before PyTorch is imported."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from nextword.errors import NextwordError, log
 from nextword.models.loading import model_of
 from nextword.models.neural import NeuralModel
 from nextword.options import Hardware, TrainOptions
+from nextword.storage.manifest import CacheSettings, NeuralLanguageManifest
 from nextword.text.choice import Profile
 from nextword.text.tokens import Tokeniser
 from nextword.training.checkpoints import StoppedRun, recorded_options
@@ -33,6 +34,19 @@ class Job:
     @property
     def translates(self) -> bool:
         return self.corpus.sides == 2
+
+    @property
+    def fine_tunes(self) -> bool:
+        return "from_model" in self.recorded_options
+
+    @property
+    def inherited_cache(self) -> CacheSettings | None:
+        """The parent's, which checkpoints pass on."""
+        before = self.stopped.saved if self.stopped else self.parent
+        if not (before and isinstance(before.manifest, NeuralLanguageManifest) and before.manifest.cache):
+            return None
+        tokens = before.manifest.cache.tokens if self.options.cache is None else self.options.cache
+        return replace(before.manifest.cache, tokens=tokens) if tokens and self.options.stream else None
 
     @property
     def seconds_before(self) -> float:

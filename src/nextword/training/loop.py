@@ -29,6 +29,7 @@ from nextword.training.validation import describe_point, is_better, validate, va
 
 _WARM_UP_STEPS = 40
 _MOST_FAILURES = 10
+_MOST_BACK_OFFS = 6
 _FINAL_VALIDATION = 10  # Times the size of the others, at most.
 _CACHE_CHECKS = 2  # What fitting a cache costs, in checks.
 
@@ -40,6 +41,7 @@ class Record:
     steps: int = 0
     batches: int = 0  # Steps, and batches dropped because their gradient was not finite.
     tokens: int = 0
+    back_offs: int = 0  # Times that the learning rate was halved.
     done: float = 0.0  # The fraction of the budget.
     loss: float = 0.0  # A running mean.
     loop_seconds: float = 0.0  # In steps alone.
@@ -75,7 +77,7 @@ class Checkpoints:
 def learning_rate_schedule(record: Record, plateau: float) -> float:
     """The fraction of the peak learning rate: a short warm-up, a plateau, then a straight line to zero."""
     warm = max((record.steps + 1) / _WARM_UP_STEPS, record.done * 10)
-    return min(1.0, warm, (1 - record.done) / (1 - plateau))
+    return min(1.0, warm, (1 - record.done) / (1 - plateau)) / 2**record.back_offs
 
 
 class Trainer:
@@ -124,9 +126,12 @@ class Trainer:
         if self.valid_batches:
             with autocast(self.device, self.dtype):
                 point |= validate(self.net, self.valid_batches, self.plan.by_exact_match)
-        if is_better(point, record.best):
+        if self.team.broadcast(is_better(point, record.best)):
             record.best = point
             self.best_weights.copy_(self.optimiser.weights)
+        elif self.plan.backs_off:
+            self.optimiser.weights.copy_(self.best_weights)
+            record.back_offs += 1
         record.history.append(point)
         return point
 
@@ -168,6 +173,8 @@ class Trainer:
                 if int(record.done * self.plan.checks) > checks_passed:
                     meter.say(record.done, describe_point(self.check(now - began)))
                     seconds_kept_back = (time.monotonic() - now) * self._checks_at_the_end
+                if record.back_offs >= _MOST_BACK_OFFS:
+                    record.done = 1.0
                 if record.done >= 1:
                     break
                 if saving or stopping:
@@ -184,6 +191,8 @@ class Trainer:
         record = self.record
         if record.best and record.best["step"] != record.steps:
             log.info(f"Kept the weights of step {record.best['step']:,}, the best on validation.")
+        if record.best and not record.best["step"]:
+            log.warning("Fine-tuning did not help on the validation text, so the weights are the parent's.")
         if record.best and self.final_batches and record.done >= 1:
             self.optimiser.weights.copy_(self.best_weights)
             with autocast(self.device, self.dtype):

@@ -10,9 +10,11 @@ from nextword.storage.manifest import Plan
 from nextword.text.tokens import RESERVED, UNKNOWN, Ids
 from nextword.training.data.batches import Batch
 from nextword.training.data.samples import Samples
-from nextword.training.loss import ColumnSampler, cross_entropy
+from nextword.training.sampled_softmax import ColumnSampler
 from nextword.training.team import Team
 from nextword.training.validation import begin
+
+_PARENT_TOKENS = 20_000  # A new word was absent from at least so much of the parent's text.
 
 
 class Objective(nn.Module):
@@ -38,7 +40,8 @@ class Objective(nn.Module):
 
     def start_biases(self, known: int) -> None:
         """The first `known` tokens have been trained before. The others' biases start from their frequencies."""
-        frequencies = np.log((self.counts + 0.1) / self.counts.sum()).astype(np.float32)
+        total = self.counts.sum() + (_PARENT_TOKENS if known else 0)
+        frequencies = np.log((self.counts + 0.1) / total).astype(np.float32)
         self.net.output_bias.data[known:] = self._tensor(frequencies)[known:]
 
     def forward(self, batch: Batch, state: Tensors, random: np.random.Generator) -> tuple[Tensor, Tensors, float]:
@@ -57,9 +60,7 @@ class Objective(nn.Module):
             head = head.over(self._tensor(columns), self._tensor(corrections))
         targets = self._tensor(batch.targets.ravel())
         weights = batch.mask.ravel() * self.token_weight
-        loss = cross_entropy(
-            hidden.flatten(0, 1), head.weight, head.bias, targets, self._tensor(weights), self.plan.smoothing
-        )
+        loss = head.loss(hidden.flatten(0, 1), targets, self._tensor(weights), self.plan.label_smoothing)
         return loss, tuple(part.detach() for part in state), float(weights.sum())
 
 

@@ -41,7 +41,7 @@ class Optimiser:
     def __init__(self, net: Net, plan: Plan, dtype: torch.dtype) -> None:
         self.plan, self.dtype = plan, dtype
         hidden: dict[tuple[int, ...], list[Tensor]] = defaultdict(list)
-        if plan.muon_rate:
+        if plan.muon_learning_rate:
             for module in net.modules():
                 if isinstance(module, nn.Linear):
                     hidden[tuple(module.weight.shape)].append(module.weight)
@@ -70,9 +70,9 @@ class Optimiser:
         vectors = (self.weights, self.gradient, self.momentum, self.variance)
         *matrices, decayed, plain = map(_Group, *(vector.split(self.sizes) for vector in vectors))
         for shape, group in zip(self.shapes, matrices):
-            self._muon(group, shape, schedule * self.plan.muon_rate, clipping)
-        self._adamw(decayed, self.steps[0], schedule * self.plan.rate, self.plan.decay, clipping)
-        self._adamw(plain, self.steps[1], schedule * self.plan.rate, 0.0, clipping)
+            self._muon(group, shape, schedule * self.plan.muon_learning_rate, clipping)
+        self._adamw(decayed, self.steps[0], schedule * self.plan.learning_rate, self.plan.weight_decay, clipping)
+        self._adamw(plain, self.steps[1], schedule * self.plan.learning_rate, 0.0, clipping)
         self.gradient.zero_()
         return True
 
@@ -81,7 +81,7 @@ class Optimiser:
         group.momentum.mul_(_BETAS[0]).add_(group.gradient, alpha=1 / clipping)
         nesterov = group.gradient.add_(group.momentum, alpha=_BETAS[0] * clipping)
         update = orthogonalise(nesterov.view(shape).to(self.dtype))
-        group.weights.mul_(1 - learning_rate * self.plan.decay / 2)
+        group.weights.mul_(1 - learning_rate * self.plan.weight_decay / 2)
         group.weights.view(shape).add_(update, alpha=-learning_rate * 0.2 * max(shape[1:]) ** 0.5)
 
     def _adamw(self, group: _Group, steps: Tensor, learning_rate: float, weight_decay: float, clipping: float) -> None:

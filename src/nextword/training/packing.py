@@ -25,6 +25,8 @@ from nextword.training.loop import Trainer
 def pack(job: Job, trainer: Trainer, train: Samples, cache: Cache | None = None) -> Saved[NetManifest]:
     """The model with the best weights so far."""
     options, typical = job.options, train.shard(0)
+    if job.inherited_cache and not cache:
+        cache = Cache(**asdict(job.inherited_cache))
     tokens, files = pack_tokeniser(job.tokenisers[-1])
     files |= export(trainer.best_net(), cache) | pack_history(trainer.record.history)
     common: dict[str, Any] = {

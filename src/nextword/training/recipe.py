@@ -21,6 +21,8 @@ _WIDTHS = (64, 96, 128, 160, 192, 256, 320, 384, 448, 512, 640, 768, 1024)
 _DEEPER_FROM = 640  # A net that could be this wide gets twice the layers.
 _COLUMNS = 1024
 _PLAIN_WEIGHT_DECAY, _PLATEAU = 0.1, 0.3
+_FINE_TUNING_EPOCHS = 12
+_BLIND_EPOCHS = 0.7  # Without validation, fine-tuning goes as far as this many epochs at the full learning rate would.
 _SMALL_VOCABULARY = 500  # Under this, tokens are about as small as characters.
 
 
@@ -33,6 +35,7 @@ class Workload:
     operations: float | None  # What a budget of time affords, over all workers.
     workers: int = 1
     on_gpu: bool = False
+    validated: bool = True  # Whether there is any validation text.
 
     @property
     def translates(self) -> bool:
@@ -73,6 +76,8 @@ class _Recipe:
     def _default_steps(self) -> int:
         """The default budget; or, with a budget of time, the most steps that are worth spending it on."""
         tokens = self.work.tokens
+        if self.parent and (self.options.minutes or _FINE_TUNING_EPOCHS * tokens < 4e6):
+            return _FINE_TUNING_EPOCHS * math.ceil(tokens / self.batch_tokens)
         if self.options.minutes:
             return max(1_000, round(150 * tokens / self.batch_tokens))
         return max(200, round(max(min(25 * tokens, 4e6), min(tokens, 20e6)) / self.batch_tokens))
@@ -117,7 +122,13 @@ class _Recipe:
     def learning_rate(self, width: int) -> float:
         rate = self.family.translator_learning_rate if self.work.translates else self.family.learning_rate
         rate *= min(1.4, (256 / width) ** 0.5)
-        return self.options.learning_rate or round(rate / 2 if self.parent else rate, 5)
+        if self.parent and self.work.validated:
+            rate /= 2
+        elif (
+            self.parent
+        ):  # Nothing would show that it harms, so all the epochs together move the weights only a little.
+            rate *= min(0.5, _BLIND_EPOCHS / math.exp(self.log_epochs(width)))
+        return self.options.learning_rate or round(rate, 5) or rate
 
     def weight_decay(self, width: int) -> float:
         """AdamW forgets a weight in 1 / (rate * decay) steps. The more epochs, the more often a run should do that."""
@@ -142,6 +153,8 @@ class _Recipe:
         return replace(config, dropout=rate, weight_dropout=0.0 if config.textbook or self.work.translates else rate)
 
     def checks(self, width: int) -> int:
+        if self.parent:
+            return 2 * _FINE_TUNING_EPOCHS
         if self.work.short_strings:
             return 20
         return 10 if self.log_epochs(width) > 2 else 5
@@ -162,18 +175,21 @@ class _Recipe:
             batch_tokens=self.batch_tokens,
             length=stream_length if work.stream else 256,
             columns=self.columns,
-            rate=self.learning_rate(width),
-            muon_rate=round(self.family.muon_ratio * self.learning_rate(width), 5),
-            smoothing=_given_or(options.label_smoothing, 0.1 if work.translates and not options.textbook else 0.0),
+            learning_rate=self.learning_rate(width),
+            muon_learning_rate=round(self.family.muon_ratio * self.learning_rate(width), 5),
+            label_smoothing=_given_or(
+                options.label_smoothing, 0.1 if work.translates and not options.textbook else 0.0
+            ),
             steps=self.steps,
             epochs=options.epochs,
             checks=self.checks(width),
             valid_tokens=self.valid_tokens(width),
             by_exact_match=work.short_strings,
             learns_unknown=tuple(not each.byte_tokens for each in work.tokenisers),
-            decay=_given_or(options.weight_decay, self.weight_decay(width)),
+            weight_decay=_given_or(options.weight_decay, self.weight_decay(width)),
             plateau=_given_or(options.plateau, _PLATEAU),
             cache=int(_given_or(options.cache, cache)),
+            backs_off=bool(self.parent) and work.validated,
         )
 
 
@@ -234,7 +250,7 @@ def _inner_weights(config: NetConfig) -> int:
 def describe(config: NetConfig, plan: Plan, parameters: int) -> str:
     return (
         f"Net: {config.arch}, {plural(config.layers, 'layer')}, embedding {config.embedding}, hidden {config.hidden}, "
-        f"{parameters:,} parameters; dropout {config.dropout}, weight decay {plan.decay}, "
-        f"label smoothing {plan.smoothing}; {plan.batch_tokens:,} tokens a batch, "
-        f"learning rate {plan.rate} until {plan.plateau:.0%} of the budget."
+        f"{parameters:,} parameters; dropout {config.dropout}, weight decay {plan.weight_decay}, "
+        f"label smoothing {plan.label_smoothing}; {plan.batch_tokens:,} tokens a batch, "
+        f"learning rate {plan.learning_rate} until {plan.plateau:.0%} of the budget."
     )

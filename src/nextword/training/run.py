@@ -26,6 +26,7 @@ from nextword.training.process import StopRequest
 from nextword.training.recipe import Workload, describe, make_plan, useful_tokens
 
 _SAVING_SECONDS = 1.5  # Kept back from a budget of time, to export, save and exit.
+_CACHE_FITTING_TOKENS = 4_000  # On less validation text, a parent's cache is kept as it is.
 _TRAINER_FILE = "trainer.safetensors"
 
 
@@ -71,7 +72,12 @@ def _finished(
     """The model with its cache or its speed-ups."""
     if not valid or saved.manifest.interrupted:
         return saved
-    if trainer.plan.cache and (cache := choose_cache(trainer.best_net().to(trainer.device), valid, trainer.plan)):
+    can_refit = not job.inherited_cache or valid.tokens >= _CACHE_FITTING_TOKENS
+    if (
+        trainer.plan.cache
+        and can_refit
+        and (cache := choose_cache(trainer.best_net().to(trainer.device), valid, trainer.plan))
+    ):
         return pack(job, trainer, train, cache)
     if trial_tokens:
         return with_speed_ups(saved, job.options.threads, trainer.best_net(), train, valid, trial_tokens, must_end)
@@ -95,7 +101,7 @@ def _split(job: Job, rate: float) -> tuple[Samples, Samples | None]:
     if job.valid:
         valid = encode(job.valid, job.tokenisers)
     else:
-        train, valid = hold_out(train, job.options.seed)
+        train, valid = hold_out(train, job.options.seed, job.fine_tunes)
         if valid:
             log.info(f"Held out {plural(valid.tokens, 'token')} for validation.")
         else:
@@ -113,7 +119,14 @@ def _trainer(
     else:
         short = job.translates and (profile.short_strings or profile.spaced_symbols)
         work = Workload(
-            train.tokens, job.tokenisers, train.stream, short, operations, job.team.size, device.type != "cpu"
+            train.tokens,
+            job.tokenisers,
+            train.stream,
+            short,
+            operations,
+            job.team.size,
+            device.type != "cpu",
+            bool(valid),
         )
         config, plan = job.team.broadcast(make_plan(work, options, job.parent.net.config if job.parent else None))
     net, trained_tokens = build_net(config), 0

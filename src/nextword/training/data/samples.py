@@ -149,9 +149,16 @@ def _without_long_pairs(samples: Samples, name: str) -> Samples:
     return samples.take(fits)
 
 
-def hold_out(samples: Samples, seed: int) -> tuple[Samples, Samples | None]:
-    """Training and validation parts that share no key. Too little text gives no validation part."""
-    held = held_rows(samples.keys, samples.target.lengths, seed, least_keys=40 if samples.stream else 200)
+def hold_out(samples: Samples, seed: int, fine_tuning: bool = False) -> tuple[Samples, Samples | None]:
+    """Training and validation parts that share no key. Too little text gives no validation part.
+
+    Fine-tuning has more to lose than a new net, and less need of every line, so it holds out more, and of less text.
+    """
+    if fine_tuning:
+        least_keys, fraction = 10 if samples.stream else 20, 0.1
+    else:
+        least_keys, fraction = 40 if samples.stream else 200, 0.04
+    held = held_rows(samples.keys, samples.target.lengths, seed, least_keys, fraction)
     return samples.take(~held), samples.take(held) if held.any() else None
 
 

@@ -10,10 +10,10 @@ from nextword.errors import log, plural
 from nextword.nets import Net
 from nextword.nets.base import Tensors, zero_state
 from nextword.nets.cache import Cache, CacheHead
+from nextword.storage.manifest import Plan
 from nextword.text.tokens import Floats
 from nextword.training.data.samples import Samples
 from nextword.training.hardware import autocast, compute_dtype
-from nextword.storage.manifest import Plan
 from nextword.training.validation import begin, validation_batches
 
 _TOKENS, _LEAST_GAIN = 12_000, 0.01  # Of validation text; of its loss.

@@ -1,9 +1,7 @@
 """The sampled softmax: which columns of the output head a step trains."""
 
 import numpy as np
-from torch import Tensor
 
-from nextword.nets.head import SoftmaxHead
 from nextword.text.tokens import Floats, Ids
 
 
@@ -31,9 +29,3 @@ class ColumnSampler:
         columns = np.sort(ranked[1:])
         undrawn = np.maximum(0, 1 - self.weights[columns] / priority[ranked[0]])
         return columns, -np.log(1 - undrawn * self.absent[columns]), np.searchsorted(columns, targets)
-
-
-def cross_entropy(
-    hidden: Tensor, weight: Tensor, bias: Tensor, targets: Tensor, token_weights: Tensor, smoothing: float = 0.0
-) -> Tensor:
-    return SoftmaxHead(weight, bias).loss(hidden, targets, token_weights, smoothing)
