@@ -22,5 +22,5 @@ lint: .venv/tools
 	touch $@
 
 .venv/tools: .venv/installed
-	$(BIN)/pip install --quiet --editable ".[cluster,dev]" --constraint constraints.txt
+	$(BIN)/pip install --quiet --editable ".[cluster,dev,parquet]" --constraint constraints.txt
 	touch $@
