@@ -70,13 +70,15 @@ def test_text_as_people_save_it(family, train):
 @pytest.mark.parametrize(
     ("name", "text", "option"),
     [
-        ("t.tsv", 'source\ttarget\nsay "a", b\tx y\n\nc\tz\n', ["--header"]),
+        ("t.tsv", 'source\ttarget\nsay "a", b\tx y\n\nc\tz\n', []),
+        ("t.tsv", 'Ours\tTheirs\nsay "a", b\tx y\nc\tz\n', ["--header"]),
         ("t.tsv", 'My pairs\nsay "a", b\tx y\nc\tz\n', ["--skip-rows", 1]),
         ("t.tsv", 'say "a", b\tx y\tnote\n\t\t\nc\tz\t\n', []),
-        ("t.tsv", '"say ""a"", b"\t"x y"\n"c"\t"z"\n', ["--quoted"]),
-        ("t.tsv", '"say ""a"", b"\tx y\nc\tz\n', ["--quoted"]),
+        ("t.tsv", '"say ""a"", b"\t"x y"\n"c"\t"z"\n', []),
+        ("t.tsv", '"say ""a"", b"\tx y\nc\tz\n', []),
         ("t.csv", '"say ""a"", b",x y\r\n,\r\nc,z', []),
-        ("t.csv", '"say ""a"", b";x y\nc;z\n', ["--delimiter", ";"]),
+        ("t.csv", '"say ""a"", b";x y\nc;z\n', []),
+        ("t.tsv", 'say "a", b;x y\nc;z\n', ["--delimiter", ";"]),
     ],
 )
 def test_a_table_gives_the_same_pairs_or_names_the_option(name, text, option, train, write):

@@ -1,174 +1,191 @@
-"""Streaming readers for lines. Only LF or CRLF ends a line."""
+"""Any text that a user gives, as clean lines."""
 
-import codecs
-import gzip
-import io
 import itertools
 import os
-import sys
-import zlib
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TypeAlias, TypeVar, cast
+from typing import Any, TypeAlias
 
 from nextword import limits
-from nextword.errors import NextwordError
+from nextword.errors import NextwordError, log
+from nextword.formats.chunks import batched, join_lines, one_line, peek, split_lines
+from nextword.formats.fields import Chosen, choose
+from nextword.formats.files import TextFile, with_defaults
+from nextword.formats.files import files_in as files_in
+from nextword.formats.names import wanted_names
+from nextword.formats.readers import PLAIN, holds_records, is_plain_beside_records, read_records
+from nextword.formats.records import Records, records_of, rows_of
+from nextword.text.sentences import sentences_of
 
-CHUNK_BYTES = 1 << 19
-Item = TypeVar("Item")
+_MARKED = re.compile(rb"^[ \t]*<s>[ \t]+(?:(.*?)[ \t]+)?</s>(?:[ \t]+\(\S+\))?[ \t]*$", re.MULTILINE)
+_FILE_NAME = re.compile(r"\S+\.(txt|gz|csv|tsv|jsonl|parquet)")
+_IN_PYTHON = TextFile("the text")
 
 
 @dataclass(frozen=True)
-class TextFile:
-    """A plain or gzipped file of lines. The path `-` is standard input."""
+class Described:
+    """Lines, paths or records from Python, with the options for reading them."""
 
-    path: str | os.PathLike[str]
-    encoding: str = "utf-8"
-
-    def __str__(self) -> str:
-        return "standard input" if self.path in ("-", Path("-")) else os.fspath(self.path)
-
-    def chunks(self, line_limit: int = limits.LINE_BYTES) -> Iterator[bytes]:
-        """Whole lines as UTF-8, each ending in LF. A pipe's lines come as soon as they are written."""
-        number, pending, pending_bytes = 1, list[bytes](), 0
-        try:
-            for data in self._utf8():
-                if b"\0" in data:
-                    line = number + data.count(b"\n", 0, data.index(b"\0"))
-                    raise NextwordError(
-                        f"{self}, line {line:,}, holds a zero byte, so it is not {self.encoding} text. "
-                        "If it is UTF-16, give --encoding utf-16-le."
-                    )
-                end = data.rfind(b"\n") + 1
-                if pending_bytes + (data.index(b"\n") if end else len(data)) > line_limit:
-                    raise too_long(f"{self}, line {number:,},", line_limit)
-                if end:
-                    chunk = b"".join([*pending, data[:end]])
-                    yield _tidy(chunk)
-                    number, pending, pending_bytes = number + count_lines(chunk), [], 0
-                pending.append(data[end:])
-                pending_bytes += len(data) - end
-        except UnicodeError as error:
-            if isinstance(error, UnicodeDecodeError):
-                number += error.object[: error.start].decode(self.encoding, "ignore").count("\n")
-            raise NextwordError(
-                f"{self}, line {number:,}, is not valid {self.encoding}. Name the file's encoding "
-                "with --encoding, for example cp1252 or utf-16."
-            ) from None
-        if last := b"".join(pending):
-            if number == 1 and last.count(b"\r") > 1:
-                raise NextwordError(f"{self} ends its lines with CR alone. Save it with LF or CRLF line ends.")
-            yield _tidy(last + b"\n")
-
-    def _utf8(self) -> Iterator[bytes]:
-        try:
-            b"".decode(self.encoding), "".encode(self.encoding)
-        except LookupError:
-            raise NextwordError(f"--encoding {self.encoding} is not a known text encoding.") from None
-        decoder = codecs.getincrementaldecoder(self.encoding)()
-        is_utf8 = codecs.lookup(self.encoding).name == "utf-8"
-        try:
-            with self._open() as file:
-                read = file.read if isinstance(file, gzip.GzipFile) else file.read1
-                while data := read(CHUNK_BYTES):
-                    text = decoder.decode(data)
-                    yield data if is_utf8 else text.encode()
-                decoder.decode(b"", final=True)
-        except (OSError, EOFError, zlib.error) as error:
-            raise NextwordError(f"Cannot read {self}: {getattr(error, 'strerror', None) or error}.") from None
-
-    def _open(self) -> io.BufferedIOBase:
-        if self.path in ("-", Path("-")):  # Not sys.stdin, whose lock a waiting thread would hold at exit.
-            return open(sys.stdin.fileno(), "rb", closefd=False)
-        return gzip.open(self.path) if os.fspath(self.path).lower().endswith(".gz") else open(self.path, "rb")
+    items: Any
+    options: TextFile
 
 
-Text: TypeAlias = str | os.PathLike[str] | TextFile | Iterable[str | os.PathLike[str] | TextFile]
-"""A file, a folder of files, a list of those, or an iterable of lines."""
+Text: TypeAlias = str | os.PathLike[str] | TextFile | Described | Iterable[Any]
+"""A file, a folder or a zip; a list of `Path`s; an iterable of lines or dicts; a data frame, or a dict of columns."""
 
 
-def too_long(where: str, limit: int) -> NextwordError:
-    advice = " Break it into lines; running text can train with --stream." if limit == limits.LINE_BYTES else ""
-    return NextwordError(f"{where} is over the limit of {limit:,} bytes for a line.{advice}")
+@dataclass(frozen=True)
+class Part:
+    """One file, or one run of items from Python. It has plain lines, or strings, or records."""
+
+    file: TextFile
+    strings: Iterator[list[str]] | None = None
+    records: Records | None = None
+
+    @property
+    def is_plain_file(self) -> bool:
+        return self.strings is None and self.records is None
+
+    @property
+    def ignores_field(self) -> bool:
+        return self.is_plain_file and bool(self.file.field) and not self.file.format
+
+    def chosen(self, blank: tuple[str] | None = None) -> Iterator[Chosen]:
+        assert self.records
+        return choose(self.records, lambda fields: fields.text(self.file.field), limits.RECORD_BYTES, blank)
+
+    def items(self, line_limit: int) -> Iterator[list[str]]:
+        """Batches of lines, strings or records' texts. The last two may hold line breaks."""
+        if self.records:
+            return ([text for (text,) in each.texts] for each in self.chosen() if each.texts)
+        return self.strings or map(split_lines, self.file.chunks(line_limit))
+
+    def chunks(self, line_limit: int) -> Iterator[bytes]:
+        if self.ignores_field:
+            log.warning(f"{self.file} has no fields, so --field does not apply, and its lines are read whole.")
+        if self.file.sentences:
+            return (join_lines(batch, line_limit) for batch in batched(sentences_of(self._prose()), 4096))
+        if self.is_plain_file:
+            chunks = self.file.chunks(line_limit)
+        else:
+            limit = max(line_limit, limits.RECORD_BYTES) if self.records else line_limit
+            chunks = (join_lines([item.removesuffix("\n") for item in batch], limit) for batch in self.items(limit))
+        return (clean for _, clean in unmarked(self.file, chunks))
+
+    def item_chunks(self, line_limit: int) -> Iterator[bytes]:
+        """The same, but a string from Python stays one line."""
+        if self.strings is None:
+            return self.chunks(line_limit)
+        return replace(self, strings=(list(map(one_line, batch)) for batch in self.strings)).chunks(line_limit)
+
+    def _prose(self) -> Iterator[str]:
+        """A record ends a paragraph, but a sentence may run on from one subtitle to the next."""
+        ends_paragraph = self.records and self.file.kind not in ("srt", "vtt")
+        for item in itertools.chain.from_iterable(self.items(limits.STREAM_LINE_BYTES)):
+            yield from item.removesuffix("\n").split("\n")
+            if ends_paragraph:
+                yield ""
+
+
+def unmarked(file: TextFile, chunks: Iterable[bytes]) -> Iterator[tuple[bytes, bytes]]:
+    """Each chunk, and the same without `<s>` and `</s>` around its lines, if the text's first line has them."""
+    first, chunks = peek(chunks, b"")
+    is_marked = file.format != PLAIN and _MARKED.match(first.lstrip())
+    for chunk in chunks:
+        yield chunk, _MARKED.sub(rb"\1", chunk) if is_marked else chunk
+
+
+def text_with(text: Text, **options: Any) -> Text:
+    """The same text, read with these options of `TextFile` wherever it sets none of its own."""
+    if isinstance(text, os.PathLike) or (isinstance(text, str) and os.path.exists(text)):
+        text = TextFile(text)
+    if isinstance(text, TextFile):
+        return with_defaults(text, **options)
+    if isinstance(text, Described):
+        return replace(text, options=with_defaults(text.options, **options))
+    return Described(listed_if_paths(text), with_defaults(_IN_PYTHON, **options))
+
+
+def in_encoding(text: Text, encoding: str) -> Text:
+    return text_with(text, encoding=encoding)
+
+
+def listed_if_paths(items: Any) -> Any:
+    """An iterator of paths, such as `Path.glob` gives, as a list, so that it can be named and checked."""
+    if not isinstance(items, Iterator) or hasattr(items, "read"):
+        return items
+    first, items = peek(items, None)
+    return list(items) if isinstance(first, os.PathLike | TextFile) else items
 
 
 def name_of(text: Text) -> str:
     """What to call the text in a message."""
+    if isinstance(text, Described):
+        return name_of(text.items)
     if isinstance(text, TextFile | os.PathLike) or (isinstance(text, str) and "\n" not in text):
         return str(text)
     if isinstance(text, list | tuple) and text and isinstance(text[0], TextFile | os.PathLike):
-        return ", ".join(map(str, text))
-    return "the text"
+        return ", ".join(map(str, text[:5])) + (f" and {len(text) - 5:,} more" if text[5:] else "")
+    return str(_IN_PYTHON)
 
 
-def in_encoding(text: Text, encoding: str) -> Text:
-    """The same text, with its files read in `encoding`."""
-    if isinstance(text, os.PathLike) or (isinstance(text, str) and os.path.exists(text)):
-        return TextFile(text, encoding)
-    if isinstance(text, list | tuple) and text and isinstance(text[0], os.PathLike):
-        return [TextFile(item, encoding) if isinstance(item, os.PathLike) else item for item in text]
-    return text
+def parts_of(text: Text) -> Iterator[Part]:
+    items, options = (text.items, text.options) if isinstance(text, Described) else (text, _IN_PYTHON)
+    if isinstance(items, str):
+        if "\n" in items:
+            yield Part(options, strings=batched(items.removesuffix("\n").split("\n"), 4096))
+            return
+        if not os.path.exists(items):
+            raise NextwordError(f"There is no file {items[:80]!r}. Give a path, or a list of lines.")
+        items = Path(items)
+    if isinstance(items, os.PathLike | TextFile):
+        items = [items]
+    for kind, run in itertools.groupby(rows_of(items), _kind_of):
+        if kind is str:
+            first, strings = peek(batched(run, 4096), [])
+            _refuse_file_names(first)
+            yield Part(options, strings=strings)
+        elif kind is dict:
+            yield Part(options, records=records_of(options, run))
+        else:
+            yield from (_part(file) for item in run for file in _described(item, options).parts())
+
+
+def _kind_of(item: object) -> type:
+    if isinstance(item, str):
+        return str
+    return dict if isinstance(item, Mapping) else Path
+
+
+def _described(item: object, options: TextFile) -> TextFile:
+    if isinstance(item, os.PathLike):
+        return replace(options, path=item)
+    if isinstance(item, TextFile):
+        return with_defaults(item, **vars(options))
+    raise NextwordError(f"Expected a line of text or a path, not {type(item).__name__}.")
+
+
+def _part(file: TextFile) -> Part:
+    if holds_records(file) or (file.field and not is_plain_beside_records(file)):
+        return Part(file, records=read_records(file, "jsonl" if wanted_names(file.field) else "tsv"))
+    return Part(file)
+
+
+def _refuse_file_names(strings: list[str]) -> None:
+    """A string in a list is always a line. Where every one names a file, the files were surely meant."""
+    if all(_FILE_NAME.fullmatch(each) or (each.strip("./\\") and os.path.exists(each)) for each in strings):
+        raise NextwordError(
+            f"Strings in a list are lines of text, but these name files, such as {strings[0]!r}. To read the files, "
+            "give each as a pathlib.Path. To use the names as text, end each with a line break."
+        )
 
 
 def read_chunks(text: Text, line_limit: int = limits.LINE_BYTES) -> Iterator[bytes]:
     """Any `Text` as chunks of whole lines: valid UTF-8, each line ending in LF."""
-    if isinstance(text, str):
-        if "\n" not in text and not os.path.exists(text):
-            raise NextwordError(f"There is no file {text[:80]!r}. Give a path, or a list of lines.")
-        text = [text] if "\n" in text else Path(text)
-    if isinstance(text, os.PathLike | TextFile):
-        text = [text]
-    for is_line, run in itertools.groupby(text, lambda item: isinstance(item, str)):
-        if is_line:
-            for lines in batched(cast(Iterator[str], run), 4096):
-                yield join_lines([line.removesuffix("\n") for line in lines], line_limit)
-            continue
-        for item in run:
-            for file in files_in(item):
-                yield from file.chunks(line_limit)
-
-
-def files_in(item: object) -> list[TextFile]:
-    """The file itself, or the visible files below a folder in the order of their names."""
-    if not isinstance(item, TextFile | os.PathLike):
-        raise NextwordError(f"Expected a line of text or a path, not {type(item).__name__}.")
-    file = item if isinstance(item, TextFile) else TextFile(item)
-    if not os.path.isdir(file.path):
-        return [file]
-    return [
-        TextFile(path, file.encoding)
-        for path in sorted(Path(file.path).rglob("*"))
-        if path.is_file() and not any(part.startswith(".") for part in path.relative_to(file.path).parts)
-    ]
-
-
-def join_lines(lines: list[str], line_limit: int = limits.LINE_BYTES) -> bytes:
-    """Strings from Python as a chunk."""
-    try:
-        chunk = ("\n".join(lines) + "\n").encode()
-    except UnicodeEncodeError:
-        raise NextwordError("The text holds a lone surrogate, so it is not valid Unicode.") from None
-    if len(chunk) > line_limit and max(map(len, chunk.split(b"\n"))) > line_limit:
-        raise too_long("A line", line_limit)
-    return _tidy(chunk)
-
-
-def _tidy(chunk: bytes) -> bytes:
-    """Drops the CR of CRLF, and byte-order marks, which files joined with `cat` have on later lines too."""
-    if b"\xef" in chunk:
-        chunk = chunk.removeprefix(codecs.BOM_UTF8).replace(b"\n" + codecs.BOM_UTF8, b"\n")
-    return chunk.replace(b"\r\n", b"\n") if b"\r" in chunk else chunk
-
-
-def count_lines(chunk: bytes) -> int:
-    import numpy as np  # Ten times as fast as bytes.count; imported here to keep `--help` quick.
-
-    return int(np.count_nonzero(np.frombuffer(chunk, np.uint8) == 10))
-
-
-def split_lines(chunk: bytes) -> list[str]:
-    return chunk.decode().split("\n")[:-1]
+    for part in parts_of(text):
+        yield from part.chunks(line_limit)
 
 
 def read_lines(text: Text, line_limit: int = limits.LINE_BYTES) -> Iterator[str]:
@@ -176,14 +193,12 @@ def read_lines(text: Text, line_limit: int = limits.LINE_BYTES) -> Iterator[str]
         yield from split_lines(chunk)
 
 
-def one_line(text: str) -> str:
-    """A string that must stay one item: a line break inside it counts as a space."""
-    if not isinstance(text, str):
-        raise NextwordError(f"Expected a line of text, not {type(text).__name__}.")
-    return text.rstrip("\r\n").replace("\r\n", " ").replace("\n", " ") if "\n" in text else text
-
-
-def batched(items: Iterable[Item], size: int) -> Iterator[list[Item]]:
-    iterator = iter(items)
-    while batch := list(itertools.islice(iterator, size)):
-        yield batch
+def read_items(text: Text, line_limit: int = limits.LINE_BYTES) -> Iterator[str]:
+    """One line for each line, string or record, whatever line breaks it holds. An unusable record is a blank line."""
+    for part in parts_of(text):
+        if not part.records:
+            yield from itertools.chain.from_iterable(map(split_lines, part.item_chunks(line_limit)))
+            continue
+        for chosen in part.chosen(blank=("",)):
+            texts = {record.number: text for record, (text,) in zip(chosen.records, chosen.texts)}
+            yield from (one_line(texts.get(number, "")) for number in sorted([*texts, *chosen.skipped]))

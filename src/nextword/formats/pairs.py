@@ -1,31 +1,30 @@
-"""Streaming readers for pairs: two aligned files, or the columns of a TSV or CSV table."""
+"""Any pairs that a user gives: two aligned texts, two fields of records, or tuples."""
 
-import csv
 import itertools
 import os
-import re
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
-from typing import TypeAlias
+from collections.abc import Iterable, Iterator, Mapping, Sized
+from dataclasses import KW_ONLY, dataclass, replace
+from pathlib import Path
+from typing import Any, TypeAlias
 
 from nextword import limits
 from nextword.errors import NextwordError, plural
-from nextword.formats.lines import Text, TextFile, name_of, one_line, read_lines
+from nextword.formats.chunks import one_line, peek
+from nextword.formats.fields import Chosen, Fields, Languages, Sides, choose, language_of
+from nextword.formats.files import AnyPath, TextFile, files_in, with_defaults
+from nextword.formats.lines import Described, Text, listed_if_paths, name_of, read_items, text_with
+from nextword.formats.names import same_language
+from nextword.formats.readers import read_records
+from nextword.formats.records import Records, records_of, rows_of
 from nextword.text.spaces import SPACE
 
-_COLUMN_NAMES = re.compile(
-    r"(source|target|src|tgt|trg|input|output|text|sentence|translation|word|lemma|pronunciation|english|german|french|spanish|urdu)"
-    r"([ _-]?(text|sentence|\d))?",
-    re.IGNORECASE,
-)
-_LABEL = re.compile(r"[A-Za-z][\w-]+", re.ASCII)
-_QUOTED = re.compile(r'"([^"]|"")*"')
-_HEAD = 50  # Rows that a table's layout is judged by.
+_NOTHING: Any = object()
+_SHARED_OPTIONS = ("encoding", "format", "header", "delimiter", "skip_rows", "quoted", "without")
 
 
 def aligned_lines(*texts: Text) -> Iterator[tuple[str, ...]]:
-    """Line N of each text, together. Blank lines at the end of a longer one do not count."""
-    rows = itertools.zip_longest(*(read_lines(text) for text in texts))
+    """Item N of each text, together. Blank lines at the end of a longer one do not count."""
+    rows = itertools.zip_longest(*(read_items(text) for text in texts))
     for done, row in enumerate(rows):
         if None not in row:
             yield row
@@ -58,140 +57,135 @@ class Aligned:
 
 @dataclass(frozen=True)
 class Table:
-    """A TSV file, or CSV if its name ends in `.csv`. `columns="1+3,2"` joins two columns as the source."""
+    """Records that hold pairs. `columns="de,en"` chooses by name, and `"1+3,2"` joins two columns as the source."""
 
-    path: str | os.PathLike[str]
-    columns: str | None = None  # None is the first two, and refuses a row wider than the first.
-    header: bool | None = None  # None refuses a first row that looks like a header.
+    path: Any  # A file, a folder or a zip; a list of paths; or records from Python, such as a data frame.
+    columns: str | None = None
+    header: bool | None = None  # None here and below goes by the table's first rows.
     delimiter: str | None = None
     encoding: str = "utf-8"
     skip_rows: int = 0
-    quoted: bool | None = None  # None is true for CSV; for TSV it is false, and refuses rows that look quoted.
+    quoted: bool | None = None
+    _: KW_ONLY
+    format: str | None = None
+    source_language: str | None = None
+    target_language: str | None = None
+    without: tuple[AnyPath, ...] = ()
     keep_blank: bool = False  # Whether a blank row is a pair of blanks.
-    has_options: bool = True  # Whether a message may name the options that describe a layout.
+    has_options: bool = True  # Unused.
 
     def __str__(self) -> str:
-        return str(TextFile(self.path))
-
-    def _unclear(self, cause: str, advice: str) -> NextwordError:
-        plain = "Save it as two columns and nothing else: TSV with no quoting, or CSV with commas, named .csv."
-        return NextwordError(f"{cause}. {advice if self.has_options else plain}")
+        files = self._files()
+        return name_of(files) if files else "the records"
 
     def __iter__(self) -> Iterator[tuple[str, ...]]:
-        columns = self.columns or "1,2"
-        if not re.fullmatch(r"[1-9]\d*(\+[1-9]\d*)*,[1-9]\d*(\+[1-9]\d*)*", columns.replace(" ", "")):
-            raise NextwordError(f"--columns takes numbers from 1, as in 1,2 or 1+3,2, not {self.columns!r}.")
-        sides = [[int(number) - 1 for number in side.split("+")] for side in columns.split(",")]
-        needed = max(map(max, sides)) + 1
-        width, rows = 0, self._rows()
-        head = list(itertools.islice(rows, _HEAD if self.header is None else 0))
-        for number, row in itertools.chain(head, rows):
-            if not any(cells := [one_line(cell).strip(SPACE) for cell in row]):
-                yield from [("", "")] * self.keep_blank
-                continue
-            if not width:
-                width = len(cells)
-                self._check_first_row(number, cells, sides, needed, [each for at, each in head if at > number])
-                if self.header:
-                    continue
-            if not self.columns and any(cells[width:]):
-                raise self._unclear(
-                    f"{self}, line {number:,}, has {len(cells)} columns where the first row has {width}",
-                    "If a field holds the delimiter, mend it or give --delimiter. "
-                    "To ignore the rest, give --columns 1,2.",
-                )
-            cells += [""] * (needed - len(cells))
-            yield tuple(" ".join(cells[column] for column in side) for side in sides)
+        for _, chosen in self.chosen():
+            yield from chosen.texts
 
-    @property
-    def _is_csv(self) -> bool:
-        return os.fspath(self.path).lower().removesuffix(".gz").endswith(".csv")
+    def _files(self) -> list[TextFile]:
+        paths = self.path if isinstance(self.path, list | tuple) else [self.path]
+        if not all(isinstance(path, str | os.PathLike | TextFile) for path in paths):
+            return []
+        wanted = self.columns or ",".join(filter(None, (self.source_language, self.target_language)))
+        options = {name: getattr(self, name) for name in _SHARED_OPTIONS}
+        files = (path if isinstance(path, TextFile) else TextFile(path) for path in paths)
+        return [with_defaults(file, field=wanted or None, **options) for file in files]
 
-    def _rows(self) -> Iterator[tuple[int, list[str]]]:
-        lines: Iterator[str] = itertools.islice(read_lines(TextFile(self.path, self.encoding)), self.skip_rows, None)
-        delimiter = (self.delimiter or ("," if self._is_csv else "\t")).replace("\\t", "\t")
-        if len(delimiter) != 1:
-            raise NextwordError(f"--delimiter takes one character, not {delimiter!r}.")
-        head = list(
-            itertools.islice(lines, 0 if self._is_csv or self.quoted is not None or self.keep_blank else 100 * _HEAD)
-        )
-        if _looks_quoted(head, delimiter):
-            raise self._unclear(
-                f"The fields of {self} look quoted, as a spreadsheet saves them",
-                "Give --quoted to read them so, or --no-quoted to keep the quotation marks as text.",
-            )
-        lines = itertools.chain(head, lines)
-        if not (self._is_csv if self.quoted is None else self.quoted):
-            yield from enumerate((line.split(delimiter) for line in lines), 1 + self.skip_rows)
-            return
-        csv.field_size_limit(max(csv.field_size_limit(), limits.LINE_BYTES))
-        ended = (line + "\n" for line in lines)
-        reader = csv.reader(ended, delimiter=delimiter, skipinitialspace=True, strict=True)
-        try:
-            for row in reader:
-                yield reader.line_num + self.skip_rows, row
-        except csv.Error as error:
-            raise self._unclear(
-                f"{self}, line {reader.line_num + self.skip_rows:,}, is not valid CSV: {error}",
-                "If its columns are split by semicolons, give --delimiter ';'.",
-            ) from None
+    def _sources(self) -> Iterator[Records]:
+        if files := self._files():
+            return (read_records(part) for file in files for part in file.parts())
+        return iter([records_of(self, rows_of(self.path))])
 
-    def _check_first_row(
-        self, number: int, cells: list[str], sides: list[list[int]], needed: int, later: list[list[str]]
-    ) -> None:
-        if len(cells) < needed or (sum(map(bool, cells)) == 1 and self.header is not False):
-            raise self._unclear(
-                f"{self}, line {number:,}, has text in {plural(sum(map(bool, cells)), 'column')}, but "
-                f"{needed} are needed",
-                f"If it is a title, give --skip-rows {number}. If "
-                "the columns are split by another character, name it, as in --delimiter ';'.",
-            )
-        if self._is_csv and not self.delimiter and any(re.search(r";\S", cell) for cell in cells):
-            raise self._unclear(
-                f"{self}, line {number:,}, holds both semicolons and commas",
-                "Say which splits the columns: --delimiter ';' or --delimiter ','.",
-            )
-        columns = [column for side in sides for column in side]
-        if self.header is None and _looks_like_header(cells, columns, later):
+    def chosen(self) -> Iterator[tuple[Records, Chosen]]:
+        """Batches of records, each with its two sides as trimmed lines."""
+        if self.columns and (self.columns.count(",") != 1 or not all(self.columns.replace("+", ",").split(","))):
+            raise NextwordError(f"--columns takes a source and a target, as in 1,2 or de,en, not {self.columns!r}.")
+        earlier: Languages = (None, None)
+        for source in self._sources():
+            for chosen in choose(source, self._pick, limits.LINE_BYTES, ("", "") if self.keep_blank else None):
+                earlier = _agreed(earlier, languages_of(chosen), source.name)
+                trimmed = [tuple([one_line(side).strip(SPACE) for side in pair]) for pair in chosen.texts]
+                yield source, replace(chosen, texts=trimmed)
+
+    def _pick(self, fields: Fields) -> Sides:
+        return fields.pair(self.columns, (self.source_language, self.target_language))
+
+
+def _agreed(earlier: Languages, found: Languages, name: str) -> Languages:
+    for old, new in zip(earlier, found):
+        if old and new and not same_language(old.split("-")[0], new):
             raise NextwordError(
-                f"The first row of {self} ({', '.join(cells[column] for column in columns)}) looks like a header. "
-                "Give --header to skip it, or --no-header to keep it."
+                f"{name} has {new} where an earlier file has {old}. "
+                "Give the files of one pair of languages, and set their order with --columns."
             )
+    return earlier[0] or found[0], earlier[1] or found[1]
 
 
-def _looks_quoted(lines: list[str], delimiter: str) -> bool:
-    """Whether every field is in quotation marks; or those that hold one are, and double it; or one spans lines."""
-    strays = [line for line in lines if delimiter not in line]
-    if len(strays) < len(lines) and any(line.count('"') % 2 and '"' in line[0] + line[-1] for line in strays):
-        return True
-    fields = [cell for line in lines for cell in line.split(delimiter) if cell.strip(SPACE)]
-    marked = [cell for cell in fields if '"' in cell]
-    if not marked or not all(map(_QUOTED.fullmatch, marked)):
-        return False
-    return len(marked) == len(fields) or any('""' in cell[1:-1] for cell in marked)
+def languages_of(chosen: Chosen) -> Languages:
+    source, target = [language_of(side[0]) for side in chosen.sides] or (None, None)
+    return source, target
 
 
-def _looks_like_header(cells: list[str], columns: list[int], later: list[list[str]]) -> bool:
-    """Whether the cells are usual names of columns, or are bare labels above text of another look."""
-    named = [bool(_COLUMN_NAMES.fullmatch(cells[column])) for column in columns]
-    if all(named) or not all(_LABEL.fullmatch(cells[column]) for column in columns):
-        return all(named)
-    below = [
-        all(_LABEL.fullmatch(row[column].strip()) for column in columns) for row in later if len(row) > max(columns)
-    ]
-    return any(named) or (bool(below) and not any(below))
+Pairs: TypeAlias = str | os.PathLike[str] | TextFile | Iterable[Any]
+"""A `Table`, or whatever its path may be; an `Aligned`; or an iterable of (source, target)."""
 
 
-Pairs: TypeAlias = str | os.PathLike[str] | Iterable[tuple[str, ...]]
-"""A table's path, a `Table`, an `Aligned`, or an iterable of (source, target)."""
+def pairs_with(pairs: Pairs, **options: Any) -> Table | Aligned | Iterable[Any]:
+    """The same pairs, read with these options of `Table` wherever they set none. `field` is for `Aligned` texts."""
+    field = options.pop("field", None)
+    if isinstance(pairs, Aligned):
+        shared = {name: value for name, value in options.items() if name in _SHARED_OPTIONS}
+        return Aligned(text_with(pairs.source, field=field, **shared), text_with(pairs.target, field=field, **shared))
+    if isinstance(pairs, Table):
+        return with_defaults(pairs, **options)
+    if isinstance(pairs, str | os.PathLike | TextFile):
+        return with_defaults(Table(pairs), **options)
+    pairs = listed_if_paths(pairs)
+    first, rows = peek(rows_of(pairs), _NOTHING)
+    if not isinstance(pairs, Sized) or first is _NOTHING:
+        pairs = rows
+    is_file = isinstance(first, os.PathLike | TextFile) or (isinstance(first, str) and os.path.isfile(first))
+    if is_file or isinstance(first, Mapping):
+        return with_defaults(Table(pairs), **options)
+    if options.get("columns") and isinstance(first, tuple | list):
+        numbered = ({str(column): cell for column, cell in enumerate(row, 1)} for row in rows)
+        return with_defaults(Table(numbered), **options)
+    return pairs
 
 
 def pairs_name(pairs: Pairs) -> str:
-    return str(pairs) if isinstance(pairs, str | os.PathLike | Table | Aligned) else "the list of pairs"
+    return str(pairs) if isinstance(pairs, str | os.PathLike | TextFile | Table | Aligned) else "the list of pairs"
 
 
 def read_pairs(pairs: Pairs) -> Iterator[tuple[str, str]]:
-    for number, pair in enumerate(Table(pairs) if isinstance(pairs, str | os.PathLike) else pairs, 1):
+    for number, pair in enumerate(pairs_with(pairs), 1):
         if not isinstance(pair, tuple | list) or len(pair) != 2:
             raise NextwordError(f"Item {number:,} is not a (source, target) pair: {str(pair)[:80]!r}.")
         yield one_line(pair[0]), one_line(pair[1])
+
+
+def declared_languages(pairs: Pairs) -> Languages:
+    """The codes that name the source's and the target's fields. Pairs that can be read only once declare none."""
+    table = pairs_with(pairs) if isinstance(pairs, os.PathLike | TextFile | Sized) else pairs
+    if not isinstance(table, Table):
+        return None, None
+    if isinstance(table.path, Iterator) or not all(file.can_reread for file in table._files()):
+        return None, None
+    return next((languages_of(chosen) for _, chosen in table.chosen()), (None, None))
+
+
+def files_behind(data: Text | Pairs | None, without: Iterable[AnyPath] = ()) -> list[Path]:
+    """The files on disk that reading a text or pairs would open. No iterator is advanced."""
+    without = tuple(without)
+    if isinstance(data, Aligned):
+        return files_behind(data.source, without) + files_behind(data.target, without)
+    if isinstance(data, Table):
+        return files_behind(data._files(), without)
+    if isinstance(data, Described):
+        return files_behind(data.items, without + tuple(data.options.without))
+    if isinstance(data, list | tuple | set):
+        paths = (item for item in data if isinstance(item, os.PathLike | TextFile))
+        return [file for path in paths for file in files_behind(path, without)]
+    if isinstance(data, str | os.PathLike | TextFile):
+        return [Path(file.path) for file in files_in(data, without) if file.can_reread]
+    return files_behind(data.name) if hasattr(data, "read") and hasattr(data, "name") else []  # type: ignore[union-attr]

@@ -13,7 +13,8 @@ import numpy as np
 
 from nextword import limits
 from nextword.errors import NextwordError, log, plural
-from nextword.formats.lines import TextFile, count_lines
+from nextword.formats.chunks import count_lines
+from nextword.formats.files import TextFile
 from nextword.ngram import arpa_names
 from nextword.ngram.building import Builder, Entries
 from nextword.ngram.lexicon import Lexicon, find_slot, is_space, padded, word_end
@@ -25,6 +26,7 @@ from nextword.threads import stream_threads
 
 _HEADING = re.compile(rb"\\(?:data\\|end\\|(\d+)-grams:)[ \t\r]*\n")
 _COUNT = re.compile(rb"\s*ngram\s+(\d+)\s*=\s*(\d+)\s*")
+_IRSTLM_KINDS = (b"iARPA", b"qARPA")  # Interpolated, and quantised.
 _ABSENT = -100.0  # The log10 probability of a control symbol that the file lacks, as in KenLM.
 _PREAMBLE, _DATA, _END = -1, 0, -2
 _POWERS = 10.0 ** np.arange(-300, 301)
@@ -106,6 +108,11 @@ def _read_header(
 ) -> tuple[Tokeniser | None, dict[int, int]]:
     tokeniser, counts = None, {}
     for number, line in next(sections):
+        if (kind := line.strip()) in _IRSTLM_KINDS:
+            raise NextwordError(
+                f"{file} is IRSTLM's {kind.decode()} format, whose numbers are not those of an ARPA file. "
+                "Convert it with IRSTLM: compile-lm --text=yes FILE lm.arpa"
+            )
         try:
             tokeniser = tokeniser or arpa_names.tokeniser_in(line)
         except (ValueError, KeyError, TypeError, zlib.error):
