@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from nextword.errors import NextwordError as NextwordError
-    from nextword.formats.lines import TextFile as TextFile
+    from nextword.formats.files import TextFile as TextFile
     from nextword.formats.pairs import Aligned as Aligned
     from nextword.formats.pairs import Table as Table
     from nextword.models.language_model import LanguageModel as LanguageModel
@@ -31,7 +31,7 @@ _HOMES = {
     "NextwordError": "errors",
     "NgramModel": "models.ngram",
     "Table": "formats.pairs",
-    "TextFile": "formats.lines",
+    "TextFile": "formats.files",
     "Translator": "models.translator",
     "compare": "tasks.comparison.compare",
     "load": "models.loading",

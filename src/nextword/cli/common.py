@@ -8,7 +8,7 @@ from typing import Annotated, Any
 import typer
 
 from nextword.errors import NextwordError
-from nextword.formats.lines import TextFile
+from nextword.formats.files import TextFile
 from nextword.formats.pairs import Aligned, Table
 from nextword.options import Options, option
 
@@ -21,11 +21,13 @@ def input_option(help: str, *names: str) -> Any:
 
 ModelPath = Annotated[Path, typer.Argument(metavar="MODEL", help="A model folder, or an ARPA file.")]
 Texts = Annotated[
-    list[Path] | None, typer.Argument(metavar="[TEXT]...", help="Text files, plain or gzipped, or folders of them.")
+    list[Path] | None, typer.Argument(metavar="[TEXT]...", help="Files of text or records, or folders of them.")
 ]
 Source = Annotated[Path | None, input_option("Source sentences, one on each line.")]
 Target = Annotated[Path | None, input_option("Their translations, line for line.")]
-PairsFile = Annotated[Path | None, input_option("A table of pairs: TSV, or CSV if its name ends in .csv.", "--pairs")]
+PairsFile = Annotated[
+    Path | None, input_option("Pairs: a table, JSON Lines, Parquet, TMX, XLIFF, PO or a lexicon.", "--pairs")
+]
 Valid = Annotated[Path | None, input_option("Validation text, or table. Default: a held-out part.")]
 ValidSource = Annotated[Path | None, input_option("Validation sources.")]
 ValidTarget = Annotated[Path | None, input_option("Their translations.")]
@@ -49,14 +51,24 @@ class Reader(Options):
     """Turns the input arguments into what the Python API reads: a list of files, or pairs."""
 
     encoding: str = _input("utf-8", _ENCODING)
-    columns: str | None = _input(None, "The table's source and target columns. Default: 1,2. 1+3,2 joins two.")
-    header: bool | None = _input(None, "Whether the table's first row names its columns.")
-    delimiter: str | None = _input(None, "The character between the table's columns.")
-    skip_rows: int = _input(0, "Lines above the table, such as a title.", 0)
-    quoted: bool | None = _input(None, "Whether quotation marks enclose fields. Default: in CSV alone.")
+    format: str | None = _input(None, "The files' format, such as jsonl, csv or txt. Default: what their names say.")
+    field: str | None = _input(None, "The column or key that holds the text. Default: text, or the only one of text.")
+    sentences: bool = _input(False, "Join wrapped lines, and make each sentence one sample.")
+    columns: str | None = _input(None, "The source's and target's columns, as in 1,2 or de,en. 1+3,2 joins two.")
+    header: bool | None = _input(None, "Whether a table's first row names its columns.")
+    delimiter: str | None = _input(None, "The character between a table's columns.")
+    skip_rows: int = _input(0, "Lines above a table, such as a title.", 0)
+    quoted: bool | None = _input(None, "Whether quotation marks enclose a table's fields.")
 
     def files(self, *paths: Path) -> list[TextFile]:
-        return [TextFile(path, self.encoding) for path in paths]
+        if self.columns:
+            raise NextwordError("--columns is for --pairs. To take a text from one column, give --field.")
+        return [TextFile(path, **self.given) for path in paths]
+
+    def table(self, path: Path) -> Table:
+        if self.field or self.sentences:
+            raise NextwordError("--field and --sentences are for text. To choose a table's pairs, give --columns.")
+        return Table(path, **self.given)
 
     def main(self, text: list[Path] | None, source: Path | None, target: Path | None, pairs: Path | None) -> Any:
         if sum(map(bool, (text, source or target, pairs))) != 1:
@@ -76,4 +88,4 @@ class Reader(Options):
             raise NextwordError(f"{prefix}source and {prefix}target go together.")
         if source and target:
             return Aligned(*self.files(source, target))
-        return Table(table, **self.given) if table else None
+        return self.table(table) if table else None

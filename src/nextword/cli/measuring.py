@@ -34,7 +34,7 @@ def score(
     from nextword.tasks.scoring_files import ScoreJob
 
     if source or target:
-        c.Reader(encoding).main(inputs, source, target, None)
+        c.Reader().main(inputs, source, target, None)
     job = ScoreJob(
         model=model,
         target=target,

@@ -6,7 +6,7 @@ from pydoc_data.topics import topics
 
 from nextword.demo import grammar
 from nextword.errors import log
-from nextword.formats.lines import join_lines
+from nextword.formats.chunks import join_lines
 from nextword.options import Hardware
 from nextword.storage.writing import write_files
 from nextword.training.train import train_language_model, train_translator

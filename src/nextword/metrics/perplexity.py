@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from nextword.errors import NextwordError
-from nextword.formats.lines import split_lines
+from nextword.formats.chunks import split_lines
 from nextword.text.spaces import nfc, trim
 from nextword.text.tokens import END, UNKNOWN, Floats, Ids, blank_lines
 

@@ -10,20 +10,13 @@ import numpy as np
 
 from nextword import limits
 from nextword.errors import NextwordError
-from nextword.formats.lines import (
-    Text,
-    TextFile,
-    batched,
-    in_encoding,
-    join_lines,
-    name_of,
-    one_line,
-    read_chunks,
-    split_lines,
-)
+from nextword.formats.chunks import batched, join_lines, one_line, split_lines
+from nextword.formats.files import TextFile
+from nextword.formats.lines import Text, name_of, read_chunks
 from nextword.metrics.perplexity import Perplexity, measure
 from nextword.models.base import Model
 from nextword.models.decoding import Search, SearchKeywords, Trace, outputs_of, without_end
+from nextword.models.inputs import as_text
 from nextword.models.results import Candidate, Candidates, Output, Results, Score
 from nextword.models.scoring import Scored
 from nextword.models.unknown import notice_many_unknown, notice_unseen
@@ -240,8 +233,10 @@ class LanguageModel(Model):
             chunks = [join_lines(list(map(one_line, part)), self.line_limit) for part in batched(lines, 4096)]  # type: ignore[arg-type]
         return Results(chain.from_iterable(each.scores() for each in self.score_chunks(chunks, words, start, end)))
 
-    def evaluate(self, text: Text, encoding: str = "utf-8") -> Perplexity:
+    def evaluate(
+        self, text: Text, encoding: str = "utf-8", field: str | None = None, sentences: bool = False
+    ) -> Perplexity:
         """Perplexity and bits per byte. Blank lines count only in running text."""
-        chunks = read_chunks(in_encoding(text, encoding), self.line_limit)
+        chunks = read_chunks(as_text(text, encoding=encoding, field=field, sentences=sentences), self.line_limit)
         parts = self._noticing_unknown(self._scored(chunks, True))
         return measure(((each.chunk, each.ids, each.logprobs) for each in parts), self.stream, name_of(text))

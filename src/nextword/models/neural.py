@@ -6,7 +6,7 @@ import numpy as np
 
 from nextword import limits
 from nextword.errors import NextwordError
-from nextword.formats.lines import one_line
+from nextword.formats.chunks import one_line
 from nextword.models.base import Model
 from nextword.models.language_model import LanguageModel
 from nextword.options import Hardware, check_count

@@ -2,19 +2,20 @@
 
 import itertools
 import math
-import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any, Unpack, overload
+from typing import Any, Unpack, cast, overload
 
 import numpy as np
 
 from nextword import limits
 from nextword.errors import NextwordError, log, plural
-from nextword.formats.lines import Text, TextFile, join_lines, name_of, one_line, read_lines, split_lines
+from nextword.formats.chunks import join_lines, one_line, split_lines
+from nextword.formats.lines import Text, name_of
 from nextword.formats.pairs import Pairs, aligned_lines, pairs_name, read_pairs
 from nextword.metrics.translation import Quality, judge, questions_of
 from nextword.models.batching import source_batches
 from nextword.models.decoding import Search, SearchKeywords, Trace, outputs_of, without_end
+from nextword.models.inputs import ReadKeywords, as_lines, as_pairs, as_text, take_reading
 from nextword.models.neural import NeuralModel
 from nextword.models.results import Output, Results, Score
 from nextword.models.scoring import Scored
@@ -40,6 +41,10 @@ class TranslateKeywords(SearchKeywords, total=False):
     attention: bool
     trace: bool
     first_line: int  # The number that notices give to the first line.
+
+
+class EvaluateKeywords(TranslateKeywords, ReadKeywords, total=False):
+    pass
 
 
 class Translator(NeuralModel):
@@ -78,7 +83,7 @@ class Translator(NeuralModel):
         """Each line's translation, by a beam of 5 unless the options say otherwise."""
         n_best, prefix, glossary = options.pop("n_best", None), options.pop("prefix", ""), options.pop("glossary", None)
         attention, trace = options.pop("attention", False), options.pop("trace", False)
-        first_line, lines = options.pop("first_line", 1), _lines(sources)
+        first_line, lines = options.pop("first_line", 1), as_lines(sources)
         search = self._search(options, n_best, prefix, bool(glossary), trace)
         encoded = self._sources(lines, first_line)
         required = [self._required(line, search.options.require, glossary, prefix) for line in lines]
@@ -165,7 +170,7 @@ class Translator(NeuralModel):
     def score(self, sources: Text, targets: Text, words: bool = False) -> list[Score]: ...
     def score(self, sources: Text, targets: Text, words: bool = False) -> Score | list[Score]:
         """log P(target | source) for given translations: a `Score` for two strings, or a list for two lists."""
-        lines, references = _lines(sources), _lines(targets)
+        lines, references = as_lines(sources), as_lines(targets)
         if len(lines) != len(references):
             raise NextwordError(f"There are {plural(len(lines), 'source')} but {plural(len(references), 'target')}.")
         scores = Results(self.score_pairs(lines, references, words).scores() if lines else [])
@@ -181,14 +186,22 @@ class Translator(NeuralModel):
             scored.add_words(reader, split_lines(chunk), breaks)
         return scored
 
-    def evaluate(self, pairs: Pairs | Text, *references: Text, **options: Unpack[TranslateKeywords]) -> Quality:
+    def evaluate(self, pairs: Pairs | Text, *references: Text, **options: Unpack[EvaluateKeywords]) -> Quality:
         """BLEU, chrF and error rates: on pairs, or on a source text and one or more reference texts."""
+        keywords: dict[str, Any] = dict(options)
+        reading = take_reading(keywords)
         rows: Iterable[tuple[str, ...]]
         if references:
-            rows, name = aligned_lines(pairs, *references), name_of(pairs)  # type: ignore[arg-type]
+            rows, name = aligned_lines(*(as_text(text, **reading) for text in (pairs, *references))), name_of(pairs)
         else:
-            rows, name = read_pairs(pairs), pairs_name(pairs)  # type: ignore[arg-type]
-        return self.judge(rows, lambda sources: self.translate(sources, **options), name)
+            table = self.as_pairs(cast(Pairs, pairs), **reading)
+            rows, name = read_pairs(table), pairs_name(table)
+        return self.judge(rows, lambda sources: self.translate(sources, **keywords), name)
+
+    def as_pairs(self, pairs: Pairs, **reading: Any) -> Pairs:
+        """The pairs, to be read in this model's direction where their columns are named by language."""
+        source, target = self.manifest.languages or (None, None)
+        return as_pairs(pairs, source_language=source, target_language=target, **reading)
 
     def judge(
         self, rows: Iterable[Sequence[str]], translate: Callable[[list[str]], list[Output]], name: str = "the pairs"
@@ -211,9 +224,3 @@ def _notice_stopped(lines: list[int]) -> None:
     if lines:
         numbers = ", ".join(f"{number:,}" for number in lines[:20]) + (", ..." if len(lines) > 20 else "")
         log.warning(f"{plural(len(lines), 'translation')} reached the length limit (--max-length): line {numbers}.")
-
-
-def _lines(text: Any) -> list[str]:
-    if isinstance(text, os.PathLike | TextFile):
-        return list(read_lines(text))
-    return [one_line(line) for line in ([text] if isinstance(text, str) else text)]

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from nextword.errors import log
-from nextword.formats.lines import split_lines
+from nextword.formats.chunks import split_lines
 from nextword.text.tokens import END, UNKNOWN, Ids, Tokeniser
 
 _LISTED = 8

@@ -11,7 +11,9 @@ from typing import Any
 import numpy as np
 
 from nextword.errors import NextwordError
-from nextword.formats.lines import Text, TextFile, join_lines, read_lines, split_lines
+from nextword.formats.chunks import join_lines, split_lines
+from nextword.formats.files import TextFile
+from nextword.formats.lines import Text, read_lines
 from nextword.metrics.perplexity import finite
 from nextword.models.language_model import LanguageModel
 from nextword.models.results import Score

@@ -10,7 +10,8 @@ from pathlib import Path
 from typing import Any, Self
 
 from nextword.errors import NextwordError, log, needs_extra, plural
-from nextword.formats.lines import files_in
+from nextword.formats.files import COMPRESSED, files_in
+from nextword.models.inputs import models_among
 from nextword.options import Hardware, ManyFiles
 from nextword.storage.folder import checksum, model_inputs
 from nextword.storage.writing import check_replaceable, protecting, replacing
@@ -69,13 +70,7 @@ def _size_and_time(status: os.stat_result) -> list[int]:
 
 def run_job(job: Job, inputs: list[Path], many: ManyFiles) -> Iterator[bytes]:
     """The outputs in the order of the files; or nothing, where they go to a folder."""
-    earlier_outputs = _recorded_outputs(many.output) if many.output else []
-    names = [
-        (Path(file.path), Path(file.path).relative_to(path if path.is_dir() else path.parent))
-        for path in inputs
-        for file in files_in(path)
-        if file.path not in earlier_outputs
-    ]
+    names = _named_files(inputs, many.output)
     paths = [path for path, _ in names]
     if not (many.output or many.workers or many.scheduler):
         render = job.open()
@@ -93,10 +88,20 @@ def run_job(job: Job, inputs: list[Path], many: ManyFiles) -> Iterator[bytes]:
         yield from _map(job, many, _collect, [path.absolute() for path in paths])
 
 
-def _recorded_outputs(folder: Path) -> list[Path]:
-    return [
-        folder / record.relative_to(folder / _RECORDS) for record in (folder / _RECORDS).rglob("*") if record.is_file()
-    ]
+def _named_files(inputs: list[Path], output: Path | None) -> list[tuple[Path, Path]]:
+    """Each file, and the name of its output. Models and earlier outputs in a folder are not among its files."""
+    names = []
+    for given in inputs:
+        if not given.is_dir():
+            names.append((given, Path(given.name)))
+            continue
+        files = [Path(file.path) for file in files_in(given)]
+        left_out = {path.resolve() for path in models_among(files)}
+        if output and not given.resolve().is_relative_to(output.resolve()):
+            records = output / _RECORDS
+            left_out |= {(output / record.relative_to(records)).resolve() for record in records.rglob("*")}
+        names += [(file, file.relative_to(given)) for file in files if file.resolve() not in left_out]
+    return names
 
 
 @dataclass(frozen=True)
@@ -119,7 +124,7 @@ class _Target:
 def _unfinished(identity: str, names: list[tuple[Path, Path]], folder: Path, overwrite: bool) -> list[_Target]:
     targets: dict[Path, _Target] = {}
     for path, name in names:
-        name = name.with_suffix("") if name.suffix.lower() == ".gz" else name
+        name = name.with_suffix("") if name.suffix.lower() in COMPRESSED else name
         if name in targets:
             raise NextwordError(f"Two inputs would be written to {folder / name}. Give the folder that holds both.")
         targets[name] = _Target(path.absolute(), folder / name, folder / _RECORDS / name, [identity, _stamp(path)])

@@ -8,8 +8,9 @@ from typing import Unpack
 import numpy as np
 
 from nextword.errors import NextwordError, log
-from nextword.formats.lines import Text, in_encoding, name_of, read_lines
+from nextword.formats.lines import Text, name_of, read_lines
 from nextword.models.base import Model
+from nextword.models.inputs import as_text
 from nextword.models.language_model import LanguageModel
 from nextword.models.loading import load
 from nextword.models.mixed import MixedModel, joint_tokeniser, widened
@@ -37,7 +38,7 @@ def mix(
     if len({part.stream for part in parts if part.stream or part.arch not in COUNT_ARCHS}) > 1:
         raise NextwordError("A neural model of lines cannot be mixed with one trained with --stream.")
     if valid is not None:
-        weights = _fitted_weights(parts, in_encoding(valid, encoding))
+        weights = _fitted_weights(parts, as_text(valid, encoding=encoding))
     if weights is None or len(weights) != len(parts) or min(weights) < 0 or not 0 < sum(weights) < math.inf:
         raise NextwordError(f"Give --weight once for each of the {len(parts)} models: not negative, and not all 0.")
     weights = [float(weight / sum(weights)) for weight in weights]

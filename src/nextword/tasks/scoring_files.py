@@ -7,7 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from nextword.errors import NextwordError
-from nextword.formats.lines import TextFile, batched
+from nextword.formats.chunks import batched
+from nextword.formats.files import TextFile
 from nextword.formats.pairs import Aligned, Table
 from nextword.models.loading import load
 from nextword.models.translator import Translator

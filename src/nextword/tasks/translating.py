@@ -5,8 +5,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from nextword.formats.chunks import split_lines
+from nextword.formats.files import TextFile
 from nextword.formats.glossary import read_glossary
-from nextword.formats.lines import TextFile, split_lines
 from nextword.models.loading import load, load_partners
 from nextword.models.results import Output
 from nextword.models.translator import Translator

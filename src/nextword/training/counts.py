@@ -6,9 +6,10 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
-from nextword import limits
 from nextword.errors import NextwordError, log, plural, without_notices
-from nextword.formats.lines import Text, name_of, read_chunks, split_lines
+from nextword.formats.checks import training_chunks
+from nextword.formats.chunks import split_lines
+from nextword.formats.lines import Text, name_of
 from nextword.models.ngram import KENLM_ORDER, NgramModel
 from nextword.ngram.counting import Counts, count_orders
 from nextword.ngram.lexicon import Lexicon, choose_words, read_words
@@ -63,7 +64,7 @@ def _within_memory(chunks: Iterable[bytes]) -> Iterator[bytes]:
 def _read(text: Text, encoding: str, options: TrainOptions, for_arpa: bool) -> tuple[Ids, Tokeniser]:
     """The text as ids, after one `START`. It is held in memory until its kind is known, as its n-grams will be."""
     given = next(iter(given_tokenisers(options, 1, encoding)), None)
-    held = deque(_within_memory(read_chunks(text, limits.line_bytes(options.stream))))
+    held = deque(_within_memory(training_chunks(text, options.stream)))
     profile = Profile.of(sample_lines(list(held), split_lines))
     chunks = (held.popleft() for _ in range(len(held)))
     kind = given.kind if given else options.tokens or profile.kind(counted=True)

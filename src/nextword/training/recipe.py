@@ -22,6 +22,7 @@ _DEEPER_FROM = 640  # A net that could be this wide gets twice the layers.
 _COLUMNS = 1024
 _PLAIN_WEIGHT_DECAY, _PLATEAU = 0.1, 0.3
 _FINE_TUNING_EPOCHS = 12
+_FULL_RATE_TOKENS = 80_000  # Fine-tuning's learning rate grows with the root of its tokens over this, to a half.
 _BLIND_EPOCHS = 0.7  # Without validation, fine-tuning goes as far as this many epochs at the full learning rate would.
 _SMALL_VOCABULARY = 500  # Under this, tokens are about as small as characters.
 
@@ -123,7 +124,7 @@ class _Recipe:
         rate = self.family.translator_learning_rate if self.work.translates else self.family.learning_rate
         rate *= min(1.4, (256 / width) ** 0.5)
         if self.parent and self.work.validated:
-            rate /= 2
+            rate *= min(0.5, max(0.15, (self.work.tokens / _FULL_RATE_TOKENS) ** 0.5))
         elif (
             self.parent
         ):  # Nothing would show that it harms, so all the epochs together move the weights only a little.

@@ -1,15 +1,14 @@
 """From text to a trained model."""
 
-import os
 import time
-from collections.abc import Mapping
 from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Unpack, cast, overload
 
 from nextword.errors import NextwordError, log
-from nextword.formats.lines import Text, in_encoding
-from nextword.formats.pairs import Pairs, Table
+from nextword.formats.lines import Text
+from nextword.formats.pairs import Pairs, declared_languages, files_behind
+from nextword.models.inputs import ReadKeywords, as_pairs, as_text, take_reading
 from nextword.models.language_model import LanguageModel
 from nextword.models.loading import model_of
 from nextword.models.neural import NeuralLanguageModel
@@ -28,8 +27,7 @@ if TYPE_CHECKING:
     from nextword.models.ngram import NgramModel
 
 
-class RunKeywords(TrainKeywords, total=False):
-    encoding: str
+class RunKeywords(TrainKeywords, ReadKeywords, total=False):
     output: AnyPath | None  # The run saves checkpoints and then the model there.
     overwrite: bool
     resume: bool  # Go on with the stopped run in `output`.
@@ -47,33 +45,35 @@ def train_language_model(
     text: Text, valid: Text | None = None, *, arch: Arch | None = None, **options: Unpack[RunKeywords]
 ) -> LanguageModel:
     """Trains on a file, a folder, a list of paths or an iterable of lines."""
-    encoding = options.get("encoding", "utf-8")
-    texts = [each if each is None else in_encoding(each, encoding) for each in (text, valid)]
-    return cast(LanguageModel, _train(*texts, translator=False, keywords={**options, "arch": arch}))
+    return cast(LanguageModel, _train(text, valid, False, {**options, "arch": arch}))
 
 
 def train_translator(
     pairs: Pairs, valid: Pairs | None = None, *, arch: TranslatorArch | None = None, **options: Unpack[RunKeywords]
 ) -> Translator:
     """The same for (source, target) pairs, a `Table` or its path, or `Aligned` files."""
-    encoding = options.get("encoding", "utf-8")
-    tables = [
-        Table(each, encoding=encoding) if isinstance(each, str | os.PathLike) else each for each in (pairs, valid)
-    ]
-    return cast(Translator, _train(*tables, translator=True, keywords={**options, "arch": arch}))
+    return cast(Translator, _train(pairs, valid, True, {**options, "arch": arch}))
 
 
-def _train(data: Any, valid: Any, *, translator: bool, keywords: Mapping[str, Any]) -> LanguageModel | Translator:
-    began, given = time.monotonic(), dict(keywords)
-    encoding, output = given.pop("encoding", "utf-8"), given.pop("output", None)
+def _train(data: Any, valid: Any, translator: bool, given: dict[str, Any]) -> LanguageModel | Translator:
+    began, reading, output = time.monotonic(), take_reading(given), given.pop("output", None)
     overwrite, resume = given.pop("overwrite", False), given.pop("resume", False)
     options, output = TrainOptions.of(given), None if output is None else Path(output)
+    encoding = reading.get("encoding", "utf-8")
+    if translator:
+        reading |= {"source_language": options.source_language, "target_language": options.target_language}
+    describe = as_pairs if translator else as_text
+    data, valid = (None if each is None else describe(each, **reading) for each in (data, valid))
+    if translator and not options.source_language and all(languages := declared_languages(data)):
+        options = options.updated(source_language=languages[0], target_language=languages[1])
     if resume and not output:
         raise NextwordError("To resume, name the stopped run's folder as `output`.")
     if not (options.from_model or resume):  # Those settle the family, so there the check waits.
         options.check_fit(translator)
     with ExitStack() as stack:
-        stack.enter_context(protecting(model_inputs(options.paths.values())))
+        stack.enter_context(
+            protecting([*model_inputs(options.paths.values()), *files_behind(data), *files_behind(valid)])
+        )
         stack.enter_context(library_settings())
         stop, team = stack.enter_context(StopRequest()), stack.enter_context(joined_team(options.device))
         arpa, folder = output if output and names_arpa(output) else None, None
@@ -86,10 +86,7 @@ def _train(data: Any, valid: Any, *, translator: bool, keywords: Mapping[str, An
         parent, options = parent_of(options, translator)
         options.check_fit(translator)
 
-        def corpus_of(text: Any) -> Corpus:
-            return stack.enter_context(Corpus.of_pairs(text) if translator else Corpus.of_lines(text, options.stream))
-
-        valid = None if valid is None else corpus_of(valid)
+        valid = None if valid is None else stack.enter_context(Corpus.for_training(valid, translator, options.stream))
         model: LanguageModel | Translator
         if options.counted:
             if team.size > 1:
@@ -101,7 +98,8 @@ def _train(data: Any, valid: Any, *, translator: bool, keywords: Mapping[str, An
                 model.export_arpa(arpa, overwrite)
                 log.info(f"Saved {arpa}.")
         else:
-            job = prepare_job(corpus_of(data), valid, encoding, options, began, parent, stopped, team)
+            corpus = stack.enter_context(Corpus.for_training(data, translator, options.stream))
+            job = prepare_job(corpus, valid, encoding, options, began, parent, stopped, team)
             from nextword.training.run import train_net
 
             model = model_of(train_net(job, folder, stop), options.hardware)

@@ -3,6 +3,7 @@
 import itertools
 import json
 from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
 from importlib import import_module
 from pathlib import Path
 from typing import Any, Unpack
@@ -11,7 +12,8 @@ import numpy as np
 
 from nextword.errors import NextwordError, log
 from nextword.formats.lines import Text
-from nextword.formats.pairs import Pairs
+from nextword.formats.pairs import Pairs, files_behind
+from nextword.models.inputs import ReadKeywords, as_pairs, as_text, take_reading
 from nextword.models.language_model import LanguageModel
 from nextword.models.loading import load
 from nextword.models.neural import NeuralModel
@@ -36,6 +38,11 @@ _TOKEN_OPTIONS = {"tokens", "source_tokens", "target_tokens", "vocab_size", "min
 _SIZING_OPTIONS = {"minutes", "epochs", "steps", "embedding", "hidden"}
 _RESULTS, _REPORT = "results.json", "report.html"
 
+
+class CompareKeywords(TrainKeywords, ReadKeywords, total=False):
+    pass
+
+
 Rows = list[Any]  # Lines, or pairs of them.
 Runs = dict[str, TrainOptions]  # By name.
 
@@ -50,7 +57,7 @@ def compare(
     vary: Mapping[str, Sequence[Any]] | None = None,
     models: Sequence[AnyPath] = (),
     overwrite: bool = False,
-    **options: Unpack[TrainKeywords],
+    **options: Unpack[CompareKeywords],
 ) -> Comparison:
     """Trains each of `archs` on `text` or `pairs`, for each combination in `vary`, and measures them all.
 
@@ -58,7 +65,12 @@ def compare(
     """
     if (text is None) == (pairs is None):
         raise NextwordError("Give either text or pairs.")
-    folder, translates, vary, common = Path(output), pairs is not None, vary or {}, TrainOptions.of(options)
+    folder, translates, vary, given = Path(output), pairs is not None, vary or {}, dict(options)
+    reading, common = take_reading(given), TrainOptions.of(given)
+    describe: Any = partial(
+        as_pairs if translates else as_text, without=[folder / _RESULTS, folder / _REPORT], **reading
+    )
+    texts = [None if each is None else describe(each) for each in (pairs if translates else text, valid, test)]
     kind: type[LanguageModel | Translator] = Translator if translates else LanguageModel
     trained = {str(path): load(path, kind=kind, threads=common.threads, device=common.device) for path in models}
     parent = load(common.from_model, kind=kind) if common.from_model else None
@@ -70,10 +82,11 @@ def compare(
         isinstance(each, LanguageModel) and each.stream for each in (parent, *trained.values())
     )
 
-    with protecting(model_inputs([*models, *(path for run in runs.values() for path in run.paths.values())])):
+    read_models = model_inputs([*models, *(path for run in runs.values() for path in run.paths.values())])
+    with protecting([*read_models, *(file for each in texts for file in files_behind(each))]):
         _check_outputs(folder, runs, overwrite)
-        data = _read(pairs if translates else text, translates, stream)
-        validation, held_out = (None if each is None else _read(each, translates, stream) for each in (valid, test))
+        data = _read(texts[0], translates, stream)
+        validation, held_out = (None if each is None else _read(each, translates, stream) for each in texts[1:])
         train, validation, held_out, note = _footing(
             data, validation, held_out, bool(runs), bool(trained), stream, common.seed
         )
@@ -117,7 +130,7 @@ def _check_outputs(folder: Path, runs: Runs, overwrite: bool) -> None:
 
 
 def _read(data: Any, translates: bool, stream: bool) -> Rows:
-    with Corpus.of_pairs(data) if translates else Corpus.of_lines(data, stream) as corpus:
+    with Corpus.for_training(data, translates, stream) as corpus:
         return [row for block in corpus.blocks() for row in (zip(*block) if translates else block[0])]
 
 

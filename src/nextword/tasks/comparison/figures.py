@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from nextword.formats.lines import join_lines
+from nextword.formats.chunks import join_lines
 from nextword.models.language_model import LanguageModel
 from nextword.models.translator import Translator
 from nextword.text.spaces import nfc

@@ -6,13 +6,15 @@ import tempfile
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from itertools import pairwise
-from typing import Self
+from typing import Self, cast
 
 import numpy as np
 
 from nextword import limits
 from nextword.errors import NextwordError, plural
-from nextword.formats.lines import Text, batched, join_lines, name_of, read_chunks, split_lines
+from nextword.formats.checks import training_chunks, training_pairs
+from nextword.formats.chunks import batched, join_lines, split_lines
+from nextword.formats.lines import Text, name_of, read_chunks
 from nextword.formats.pairs import Pairs, pairs_name, read_pairs
 from nextword.text.choice import Profile, sample_lines
 from nextword.text.spaces import SPACE, trim
@@ -38,6 +40,14 @@ class Corpus:
         self._file.close()
 
     @classmethod
+    def for_training(cls, data: Text | Pairs, translator: bool, stream: bool) -> Self:
+        """Read with the checks that catch a file of another kind than it seems."""
+        if translator:
+            pairs = cast(Pairs, data)
+            return cls.of_pairs(training_pairs(pairs), pairs_name(pairs))
+        return cls.of_chunks(training_chunks(data, stream), name_of(data), stream)
+
+    @classmethod
     def of_lines(cls, text: Text, stream: bool) -> Self:
         return cls.of_chunks(read_chunks(text, limits.line_bytes(stream)), name_of(text), stream)
 
@@ -53,8 +63,8 @@ class Corpus:
         return corpus
 
     @classmethod
-    def of_pairs(cls, pairs: Pairs) -> Self:
-        corpus = cls(pairs_name(pairs), 2)
+    def of_pairs(cls, pairs: Pairs, name: str | None = None) -> Self:
+        corpus = cls(name or pairs_name(pairs), 2)
         for block in batched(read_pairs(pairs), 2048):
             trimmed = ((source.strip(SPACE), target.strip(SPACE)) for source, target in block)
             corpus._append([line for pair in trimmed if all(pair) for line in pair], len(block), "with a blank side")

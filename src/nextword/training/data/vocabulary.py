@@ -2,7 +2,7 @@
 
 from nextword import limits
 from nextword.errors import NextwordError, log
-from nextword.formats.lines import TextFile
+from nextword.formats.files import TextFile
 from nextword.formats.word_lists import read_word_list
 from nextword.models.loading import load
 from nextword.options import TokenKind, TrainOptions
