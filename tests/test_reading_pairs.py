@@ -201,6 +201,12 @@ def test_translators_files_give_pairs_and_languages(name, content, write):
         read(path, target_language="fr")
 
 
+def test_a_catalogue_need_not_declare_its_source(write):
+    path = write("t.po", PO.replace(r"X-Source-Language: de\n", "").encode("latin-1"))
+    assert read(path, columns="de,en") == PAIRS and read(path, source_language="en", target_language="de") == TURNED
+    assert declared_languages(path) == (None, "en-US")
+
+
 def test_xml_loads_nothing_from_outside(write):
     outside = write("outside.txt", "outside")
     declared = f'<!DOCTYPE tmx [<!ENTITY x SYSTEM "{outside.as_uri()}">]>'
@@ -235,6 +241,14 @@ def test_training_shows_the_direction_and_a_pair(write, caplog):
 def test_lexicons(name, content, write):
     assert read(write(name, content)) == [("the", "DH AH0"), ("the", "DH IY0")]
     assert read_vocabulary(write(name, content)).words == ["the"]
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [("v.tsv", "text\t9\nthe\t2\n"), ("v", "  9 text\n  2 the\n"), ("v.json", '{"text": 0, "the": 1}')],
+)
+def test_word_lists(name, content, write):
+    assert read_vocabulary(write(name, content)) == (["text", "the"], "<unk>")
 
 
 def test_each_entry_of_a_glossary_is_used_or_named(write, caplog):

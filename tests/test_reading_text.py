@@ -98,6 +98,11 @@ def test_unreadable_text_names_the_cause(arch, name, content, message, write):
         nextword.train_language_model(write(name, content), arch=arch)
 
 
+def test_a_fault_far_into_a_file_is_named_by_its_line(write):
+    with pytest.raises(NextwordError, match="line 200,001, is not valid utf-8"):
+        read(write("f", "café\n".encode() * 200_000 + b"caf\xe9\n"))
+
+
 def test_blocks_do_not_depend_on_how_the_text_was_read(write):
     lines = sentences(30_000)
     with Corpus.of_lines(lines, False) as listed, Corpus.of_lines(write("t", "\r\n".join(lines)), False) as read:
@@ -155,9 +160,11 @@ VTT = "WEBVTT\n\nNOTE no text\n\nfirst\n00:01.000 --> 00:02.000 line:0\n<v Ann>T
         ("a.json", [json.dumps({"text": line}) for line in LINES], {}),
         ("a.json", json.dumps({"version": 1, "data": [{"text": line} for line in LINES]}, indent=1), {}),
         ("a.json", json.dumps(LINES), {}),
+        ("a.json", json.dumps({"id": {0: 7, 1: 8}, "text": dict(enumerate(LINES))}), {}),
         ("a.csv", 'id,body\r1,"The café is shut, she says."\r2,"He said ""no""."\r', {}),
         ("a.csv", 'Posts\n\nBy;Text\nAnn;The café is shut, she says.\nBo;"He said ""no""."\n', {}),
         ("a.csv", 'text\nThe café is shut, she says.\n"He said ""no""."\n', {}),
+        ("a.csv", 'My posts\n\nText\n"The café is shut, she says."\n"He said ""no""."\n', {}),
         ("a.csv", ',0\n0,"The café is shut, she says."\n1,"He said ""no""."\n', {}),
         ("a.txt", 'by,body\nAnn,"The café is shut, she says."\nBo,"He said ""no""."\n', {"field": "body"}),
         ("a.tsv", [f"some label\t{line}" for line in LINES], {"field": "2"}),

@@ -8,10 +8,11 @@ from nextword import limits
 from nextword.errors import NextwordError, log
 from nextword.formats.chunks import peek
 from nextword.formats.files import TextFile
+from nextword.formats.lexicons import COUNT_FIRST, COUNTED
 from nextword.formats.lines import Text, name_of, parts_of
 from nextword.formats.pairs import Pairs, Table, languages_of, pairs_name, pairs_with, read_pairs
 from nextword.formats.readers import is_json_lines
-from nextword.formats.speech import COUNT_FIRST, COUNTED, TIMING
+from nextword.formats.subtitles import TIMING
 
 _HEAD, _HEAD_BYTES = 200, 50_000  # How much of a file is looked at.
 _TABLES = ("tsv", "csv")

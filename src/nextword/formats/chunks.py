@@ -11,6 +11,7 @@ from nextword.errors import NextwordError
 Item = TypeVar("Item")
 OVERSIZE = "\0oversize"  # Stands in for a record's line that is over the limit.
 
+_CHECKED_BYTES = 1 << 15  # UTF-8 is checked in slices, as a large string that is thrown away costs page faults.
 _NOT_TEXT = {  # A signature and its offset. They serve only to word a refusal.
     (b"PK\x03\x04", 0): "is a zip archive or an office document. Name it .zip or .xlsx, or save it as text",
     (b"\xd0\xcf\x11\xe0", 0): "is an office document. Name it .xls, or save it as text",
@@ -49,7 +50,7 @@ def decode_chunks(
                 pending, pending_bytes = [OVERSIZE.encode()], line_limit + 1
                 data, end = data[first_end:], max(0, end - first_end)
             if end:
-                chunk = b"".join([*pending, data[:end]])
+                chunk = b"".join([*pending, memoryview(data)[:end]])
                 yield _tidy(chunk)
                 number, pending, pending_bytes = number + count_lines(chunk), [], 0
             pending.append(data[end:])
@@ -87,11 +88,16 @@ def _codec_for(start: bytes, encoding: str) -> str:
 def _as_utf8(reads: Iterator[bytes], codec: str, errors: str) -> Iterator[bytes]:
     decoder = codecs.getincrementaldecoder(codec)(errors)
     for data in reads:
-        if codec == "utf-8":
-            decoder.decode(data)
-            yield data
-        else:
+        if codec != "utf-8":
             yield decoder.decode(data).encode(errors=errors)
+            continue
+        for start in range(0, len(data), _CHECKED_BYTES):
+            try:
+                decoder.decode(data[start : start + _CHECKED_BYTES])
+            except UnicodeError:
+                yield data[:start]  # So that the lines before the fault are counted.
+                raise
+        yield data
     decoder.decode(b"", final=True)
 
 
@@ -107,7 +113,7 @@ def _not_text(name: str, start: bytes, line: int, fault: str) -> NextwordError:
 
 
 def too_long(where: str, limit: int) -> NextwordError:
-    advice = " Give --sentences, or break it into lines; running text can train with --stream."
+    advice = " Break it into lines, as --sentences does for prose; running text can train with --stream."
     return NextwordError(
         f"{where} is over the limit of {limit:,} bytes for a line.{advice if limit == limits.LINE_BYTES else ''}"
     )

@@ -47,6 +47,9 @@ class Fields:
 
     def pair(self, columns: str | None, languages: Languages) -> Sides:
         """The columns that were asked for; or those of the languages; or the two that are plainly meant."""
+        asked = [name.strip() for name in (columns or "").split(",")]
+        if ("translation", "source") in self.values and all(map(names.is_language, asked)):
+            return self.pair(None, (asked[0], asked[1]))  # A catalogue seldom declares its source's language.
         if columns:
             return [[self._asked(name, "--columns") for name in side.split("+")] for side in columns.split(",")]
         keys = self._candidates()
@@ -58,10 +61,10 @@ class Fields:
         if not (source and target) and len(keys) > 2 and not self._first_two_serve(keys):
             raise self._unclear("Which fields are the source and the target?", "Name or number them with --columns.")
         sides = [source or rest.pop(0), target or rest.pop(0)]
-        for key, asked, flag in zip(sides, languages, ("--source-language", "--target-language")):
+        for key, language, flag in zip(sides, languages, ("--source-language", "--target-language")):
             declared = language_of(key)
-            if asked and declared and key[0] == "translation" and not names.same_language(asked, declared):
-                raise self._unclear(f"{flag} {asked} is not there.", "Give one that is, or choose with --columns.")
+            if language and declared and key[0] == "translation" and not names.same_language(language, declared):
+                raise self._unclear(f"{flag} {language} is not there.", "Give one that is, or choose with --columns.")
         return [[key] for key in sides]
 
     def _candidates(self) -> list[Key]:

@@ -19,7 +19,7 @@ from nextword.formats.readers import PLAIN, holds_records, is_plain_beside_recor
 from nextword.formats.records import Records, records_of, rows_of
 from nextword.text.sentences import sentences_of
 
-_MARKED = re.compile(rb"^[ \t]*<s>[ \t]+(?:(.*?)[ \t]+)?</s>(?:[ \t]+\(\S+\))?[ \t]*$", re.MULTILINE)
+_MARKED = re.compile(rb"^[ \t]*+<s>[ \t]++(|.*?[^ \t\n])[ \t]*+</s>(?:[ \t]++\(\S+\))?[ \t]*+$", re.MULTILINE)
 _FILE_NAME = re.compile(r"\S+\.(txt|gz|csv|tsv|jsonl|parquet)")
 _IN_PYTHON = TextFile("the text")
 
@@ -92,7 +92,7 @@ class Part:
 def unmarked(file: TextFile, chunks: Iterable[bytes]) -> Iterator[tuple[bytes, bytes]]:
     """Each chunk, and the same without `<s>` and `</s>` around its lines, if the text's first line has them."""
     first, chunks = peek(chunks, b"")
-    is_marked = file.format != PLAIN and _MARKED.match(first.lstrip())
+    is_marked = file.format != PLAIN and bool(_MARKED.match(first.lstrip()))
     for chunk in chunks:
         yield chunk, _MARKED.sub(rb"\1", chunk) if is_marked else chunk
 

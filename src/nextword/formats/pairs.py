@@ -76,7 +76,7 @@ class Table:
 
     def __str__(self) -> str:
         files = self._files()
-        return name_of(files) if files else "the records"
+        return name_of(files) if files else "the data"
 
     def __iter__(self) -> Iterator[tuple[str, ...]]:
         for _, chosen in self.chosen():

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 from nextword.errors import NextwordError
-from nextword.formats import records, speech, tables, translations
+from nextword.formats import lexicons, records, subtitles, tables, transcripts, translations
 from nextword.formats.chunks import peek
 from nextword.formats.files import TextFile
 from nextword.formats.names import wanted_names
@@ -21,13 +21,13 @@ _OF_LINES: dict[str, Callable[[TextFile, Iterator[list[str]]], Records]] = {
     "json": records.json_document,
     "csv": tables.delimited,
     "tsv": tables.delimited,
-    "srt": speech.subtitles,
-    "vtt": speech.subtitles,
-    "dict": speech.lexicon,
-    "lexicon": speech.lexicon,
-    "kaldi": speech.transcripts,
-    "treebank": speech.treebank,
-    "counts": speech.word_counts,
+    "srt": subtitles.read_cues,
+    "vtt": subtitles.read_cues,
+    "dict": lexicons.lexicon,
+    "lexicon": lexicons.lexicon,
+    "kaldi": transcripts.kaldi_text,
+    "treebank": transcripts.treebank,
+    "counts": lexicons.word_counts,
 }
 # These open it themselves.
 _OF_BYTES: dict[str, Callable[[TextFile], Records]] = {
@@ -77,7 +77,7 @@ def _format_of(file: TextFile, head: list[str]) -> str | None:
         return "jsonl"
     if head and set(re.split("[,;]", head[0].replace('"', ""))) & set(wanted_names(file.field)):
         return "csv"
-    if file.header is None and speech.is_lexicon(head):
+    if file.header is None and lexicons.is_lexicon(head):
         return "lexicon"
     return "tsv" if any("\t" in line for line in head[:10]) else None
 

@@ -1,14 +1,15 @@
 """Records with named fields, which every format but plain lines gives; and those of JSON, Parquet and Python."""
 
 import json
-from collections.abc import Iterable, Iterator, Mapping, Sized
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sized
 from dataclasses import dataclass
-from itertools import chain, islice
+from itertools import chain, groupby, islice
 from typing import Any, NamedTuple
 
 from nextword.errors import NextwordError, needs_extra
 from nextword.formats.chunks import batched, decode_whole
 from nextword.formats.files import TextFile
+from nextword.text.spaces import SPACE
 
 BATCH = 1_024
 
@@ -52,6 +53,23 @@ def numbered_lines(batches: Iterable[list[str]]) -> Iterator[list[tuple[int, str
         done += len(lines)
 
 
+def paragraphs(batches: Iterable[list[str]]) -> Iterator[list[str]]:
+    """Runs of trimmed lines between blank ones."""
+    lines = (line.strip(SPACE) for batch in batches for line in batch)
+    return (list(run) for is_filled, run in groupby(lines, bool) if is_filled)
+
+
+def records_by_line(
+    file: TextFile, lines: Iterator[list[str]], parse: Callable[[str], dict[str, str] | None]
+) -> Records:
+    """`parse` gives None for a comment."""
+    batches = (
+        [Record(number, fields, line) for number, line in batch if (fields := parse(line)) is not None]
+        for batch in numbered_lines(lines)
+    )
+    return Records(str(file), batches)
+
+
 def json_lines(file: TextFile, lines: Iterator[list[str]]) -> Records:
     return Records(str(file), ([_json_line(*each) for each in batch] for batch in numbered_lines(lines)))
 
@@ -80,6 +98,8 @@ def json_document(file: TextFile, lines: Iterator[list[str]]) -> Records:
 def _rows_in(document: Any) -> Iterable[Any]:
     if not isinstance(document, dict):
         return document if isinstance(document, list) else [document]
+    if all(isinstance(column, dict) and "0" in column for column in document.values()):  # As pandas writes a frame.
+        return rows_of({name: list(column.values()) for name, column in document.items()})
     lists = [value for value in document.values() if isinstance(value, list)]
     if len(lists) == 1 and not isinstance(document.get("text"), str):
         return lists[0]

@@ -44,7 +44,7 @@ def delimited(file: TextFile, lines: Iterator[list[str]]) -> Records:
     if quoted is None:
         quoted = file.kind == "csv" or _is_quoted(head, delimiter)
         if quoted and file.kind != "csv":
-            log.warning(f"The fields of {file} are read as quoted. To keep the marks as text, give --no-quoted.")
+            log.warning(f"The fields of {file} are read as quoted. In training, --no-quoted keeps the marks as text.")
     return _records(file, _rows(file, lines, delimiter, quoted, skipped), "line")
 
 
@@ -200,9 +200,7 @@ def _header(file: TextFile, head: list[Row]) -> Row | None:
     """The row that names the columns. A row of one cell above wider ones is a title."""
     if file.header is False or not head:
         return None
-    start = next((at for at, row in enumerate(head) if sum(map(bool, row.cells)) > 1), 0)
-    if start and _is_index_header(head[start - 1], head[start:]):
-        start -= 1
+    start = _after_title(head, [name.casefold() for name in wanted_names(file.field) or ["text"]])
     top, below = head[start], head[start + 1 :]
     if file.header or _is_header(top, below, wanted_names(file.field)):
         return top
@@ -220,6 +218,14 @@ def _header(file: TextFile, head: list[Row]) -> Row | None:
             "Give --header to skip it, or --no-header to keep it."
         )
     return None
+
+
+def _after_title(head: list[Row], wanted: list[str]) -> int:
+    """The place of the first row with several cells; in a single column, that of its name, if it is near the top."""
+    for at, row in enumerate(head):
+        if sum(map(bool, row.cells)) > 1:
+            return at - 1 if at and _is_index_header(head[at - 1], head[at:]) else at
+    return next((at for at, row in enumerate(head[:4]) if row.cells[0].casefold() in wanted), 0)
 
 
 def _is_header(top: Row, below: list[Row], wanted: list[str]) -> bool:

@@ -1,16 +1,16 @@
 """A fixed vocabulary, from a list of words, a table of symbols or a lexicon."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from nextword import limits
 from nextword.errors import NextwordError
 from nextword.formats.files import TextFile
+from nextword.formats.lexicons import COUNT_FIRST, headword
 from nextword.formats.lines import Part, Text, name_of, parts_of, text_with
 from nextword.formats.readers import PLAIN
-from nextword.formats.speech import COUNT_FIRST, headword
 from nextword.text.spaces import nfc, split_words
 
 _CONTROL = ("<unk>", "<UNK>", "<s>", "</s>", "<eps>")
@@ -48,7 +48,11 @@ def read_word_list(text: Text) -> list[str]:
 
 
 def _lines(part: Part) -> Iterator[str]:
-    """Lines, or the first field of records."""
     if part.records:
-        return (str(next(iter(each.fields.values()), "")) for batch in part.records.batches for each in batch)
+        return (word for batch in part.records.batches for record in batch for word in _words_of(record.fields))
     return (line for batch in part.items(limits.LINE_BYTES) for line in batch)
+
+
+def _words_of(fields: Mapping[str, Any]) -> list[str]:
+    """The keys of a `vocab.json`, which maps words to numbers; else the record's first string."""
+    return [value for value in fields.values() if isinstance(value, str)][:1] or list(fields)
