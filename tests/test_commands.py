@@ -65,8 +65,7 @@ def test_a_translator_from_end_to_end(cli, write, tmp_path, folders):
     ] == pytest.approx(first["logprob"], abs=1e-4)
     assert len(objects(cli.out)) == 3
     assert "zero" in cli("translate", model, lines, "--glossary", write("g.tsv", "2\tzero\n")).split("\n")[0]
-    refusal = cli("translate", model, lines, "--glossary", write("g.tsv", '"2"\t"zero"\n'), fails=True)
-    assert "look quoted" in refusal and "--quoted" not in refusal  # This command has no such option.
+    assert "zero" in cli("translate", model, lines, "--glossary", write("g.tsv", '"2"\t"zero"\n')).split("\n")[0]
     (quality,) = objects(cli("eval", model, "--source", sources, "--target", targets, "--target", sources, "--json"))
     assert quality["exact_match"] > 80 and "nrefs:2" in quality["bleu_signature"]
 

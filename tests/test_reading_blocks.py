@@ -6,8 +6,9 @@ import json
 import pyarrow
 import pyarrow.parquet
 import pytest
+from conftest import refused
 
-from nextword import Aligned, NextwordError, Table, TextFile, limits
+from nextword import Aligned, Table, TextFile, limits
 from nextword.formats import files
 from nextword.formats.blocks import pair_blocks, text_blocks
 
@@ -78,7 +79,7 @@ def test_a_document_may_be_longer_than_a_line(write):
     ],
 )
 def test_a_file_that_lacks_the_field_is_refused(name, content, message, write):
-    with pytest.raises(NextwordError, match=message):
+    with refused(message):
         list(text_blocks(TextFile(write(name, content), field="text")))
 
 

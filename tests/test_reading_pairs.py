@@ -7,9 +7,10 @@ import kaldilm
 import openpyxl
 import polib
 import pytest
+from conftest import refused
 
 import nextword
-from nextword import Aligned, NextwordError, Table, TextFile
+from nextword import Aligned, Table, TextFile
 from nextword.formats.checks import training_pairs
 from nextword.formats.glossary import read_glossary
 from nextword.formats.pairs import aligned_lines, declared_languages, pairs_with, read_pairs
@@ -39,7 +40,7 @@ def test_only_lf_or_crlf_ends_a_line(write):
 
 
 def test_unequal_files_are_refused_with_both_counts(write):
-    with pytest.raises(NextwordError, match=r"a\.de has 5 lines but .*a\.en has 4\."):
+    with refused(r"a\.de has 5 lines but .*a\.en has 4\."):
         nextword.train_translator(Aligned(write("a.de", "x\n" * 5), write("a.en", "y\n" * 4)))
     assert len(kept_pairs(Aligned(write("a.de", "x\n\n\n"), write("a.en", "y")))) == 1
 
@@ -117,7 +118,7 @@ def test_records_give_the_clean_pairs(name, content, options, write):
     ],
 )
 def test_ambiguous_tables_name_the_option(name, content, message, write):
-    with pytest.raises(NextwordError, match=message):
+    with refused(message):
         read(write(name, content))
 
 
@@ -144,7 +145,7 @@ def test_pairs_from_python():
     assert declared_languages(dataset) == ("de", "en")
     once = iter(dataset)
     assert declared_languages(once) == declared_languages(Table(once)) == (None, None) and len(list(once)) == 2
-    with pytest.raises(NextwordError, match="items"):
+    with refused("items"):
         read(dict(PAIRS))
 
 
@@ -197,7 +198,7 @@ def test_translators_files_give_pairs_and_languages(name, content, write):
     path = write(name, content)
     assert read(path) == PAIRS and declared_languages(path) == ("de", "en-US")
     assert read(path, source_language="en", target_language="de") == read(path, columns="en,de") == TURNED
-    with pytest.raises(NextwordError, match="--target-language fr is not there"):
+    with refused("--target-language fr is not there"):
         read(path, target_language="fr")
 
 
@@ -210,7 +211,7 @@ def test_a_catalogue_need_not_declare_its_source(write):
 def test_xml_loads_nothing_from_outside(write):
     outside = write("outside.txt", "outside")
     declared = f'<!DOCTYPE tmx [<!ENTITY x SYSTEM "{outside.as_uri()}">]>'
-    with pytest.raises(NextwordError, match="Cannot read"):
+    with refused("Cannot read"):
         read(write("t.tmx", declared + TMX.replace("Fine.", "&x;")))
     assert read(write("t.tmx", f'<!DOCTYPE tmx SYSTEM "{outside.as_uri()}">' + TMX)) == PAIRS
 
@@ -218,7 +219,7 @@ def test_xml_loads_nothing_from_outside(write):
 def test_a_folder_of_pairs_has_one_direction(write):
     folder = write("in/a.tmx", TMX).parent
     write("in/b.jsonl", [json.dumps({"en": en, "de": de}) for de, en in PAIRS])
-    with pytest.raises(NextwordError, match=r"b\.jsonl has en where an earlier file has de"):
+    with refused(r"b\.jsonl has en where an earlier file has de"):
         read(folder)
     assert read(folder, columns="de,en") == PAIRS * 2
 
@@ -258,7 +259,7 @@ def test_each_entry_of_a_glossary_is_used_or_named(write, caplog):
     assert read_glossary(write("g.csv", "Tür;door".encode("cp1252")), "cp1252") == {"Tür": "door"}
     assert read_glossary(write("g.tmx", TMX)) == dict(PAIRS)
     for row in ("guten Tag good day", "guten Tag\t"):
-        with pytest.raises(NextwordError, match="line 2, is not a phrase and its translation"):
+        with refused("line 2, is not a phrase and its translation"):
             read_glossary(write("g.tsv", ["Hund\tdog", row]))
 
 
@@ -272,11 +273,12 @@ def test_kaldi_accepts_a_model_with_its_vocabulary(content, write, tmp_path):
     model = nextword.train_language_model(["the text", "the other text"], arch="ngram", vocab=tmp_path / "words.txt")
     model.export_arpa(tmp_path / "lm.arpa")
     assert kaldilm.arpa2fst(str(tmp_path / "lm.arpa"), disambig_symbol="#0", write_symbol_table=str(tmp_path / "out"))
-    symbols = (tmp_path / "out").read_text().lower().split()[::2]
-    assert sorted(symbols) == ["#0", "</s>", "<eps>", "<s>", "<unk>", "text", "the"]
+    symbols = (tmp_path / "out").read_text().split()[::2]
+    assert sorted(symbols) == ["#0", "</s>", "<UNK>", "<eps>", "<s>", "text", "the"]
+    assert nextword.load(tmp_path / "lm.arpa").score("other").logprob == pytest.approx(model.score("other").logprob)
 
 
 def test_irstlm_files_are_refused_by_name(write):
     arpa = "iARPA\n\n\\data\\\nngram 1=2\n\n\\1-grams:\n-1\t<s>\n-1\t</s>\n\\end\\\n"
-    with pytest.raises(NextwordError, match=r"IRSTLM's iARPA.*compile-lm"):
+    with refused(r"IRSTLM's iARPA.*compile-lm"):
         nextword.load(write("lm.ilm.gz", gzip.compress(arpa.encode())))

@@ -16,11 +16,11 @@ from pathlib import Path
 import pyarrow
 import pyarrow.parquet
 import pytest
-from conftest import sentences
+from conftest import refused, sentences
 from xopen import xopen
 
 import nextword
-from nextword import Aligned, NextwordError, Table, TextFile, limits
+from nextword import Aligned, Table, TextFile, limits
 from nextword.formats import files
 from nextword.formats.checks import training_chunks
 from nextword.formats.lines import files_in, read_lines, text_with
@@ -94,12 +94,12 @@ def test_files_as_people_save_them_give_the_same_model(tokens, write):
 )
 @pytest.mark.parametrize("arch", ["lstm", "ngram"])
 def test_unreadable_text_names_the_cause(arch, name, content, message, write):
-    with pytest.raises(NextwordError, match=message):
+    with refused(message):
         nextword.train_language_model(write(name, content), arch=arch)
 
 
 def test_a_fault_far_into_a_file_is_named_by_its_line(write):
-    with pytest.raises(NextwordError, match="line 200,001, is not valid utf-8"):
+    with refused("line 200,001, is not valid utf-8"):
         read(write("f", "café\n".encode() * 200_000 + b"caf\xe9\n"))
 
 
@@ -113,9 +113,9 @@ def test_blocks_do_not_depend_on_how_the_text_was_read(write):
 
 
 def test_one_string_is_never_a_list_of_letters():
-    with pytest.raises(NextwordError, match="a path, or a list of lines"):
+    with refused("a path, or a list of lines"):
         nextword.train_language_model("hi there")
-    with pytest.raises(NextwordError, match=r"not a .source, target. pair"):
+    with refused(r"not a .source, target. pair"):
         nextword.train_translator(["ab", "cd"])
 
 
@@ -132,17 +132,17 @@ def test_compression_and_utf16_are_known_by_content(name, write, tmp_path):
 def test_a_zip_is_a_folder_with_a_limit(write, monkeypatch):
     members = {"b/c.jsonl.gz": gzip.compress(b'{"text": "two"}'), "a.txt": "one", "__MACOSX/a": b"\0", "b/.x": "no"}
     assert read(write("all.zip", zipped(members))) == ["one", "two"]
-    with pytest.raises(NextwordError, match=r"bad\.zip/a\.txt, line 1"):
+    with refused(r"bad\.zip/a\.txt, line 1"):
         read(write("bad.zip", zipped({"a.txt": b"\xe9\n"})))
     monkeypatch.setattr(limits, "SMALL_ARCHIVE_BYTES", 1_000)
     for name in ("bomb.zip", "bomb.xlsx"):
-        with pytest.raises(NextwordError, match="limit of 200 times its size"):
+        with refused("limit of 200 times its size"):
             read(write(name, zipped({"a": "a\n" * 500_000})))
 
 
 @pytest.mark.parametrize("suffix", ["zip", "xlsx", "parquet", "tmx", "xlf", "po", "mo", "json", "jsonl"])
 def test_a_damaged_file_is_named(suffix, write):
-    with pytest.raises(NextwordError, match=rf"damaged\.{suffix}"):
+    with refused(rf"damaged\.{suffix}"):
         read(write(f"damaged.{suffix}", "not what its name says\n"))
 
 
@@ -199,9 +199,9 @@ def test_records_from_python_and_parquet_give_their_rows(tmp_path):
         assert read(text) == LINES
     assert read({"title": ["A", "B"], "body": LINES}, field="body") == LINES
     assert "café" in nextword.train_language_model(Frame(), arch="ngram", tokens="word").vocabulary
-    with pytest.raises(NextwordError, match=r"title, body\. Give --field"):
+    with refused(r"title, body\. Give --field"):
         read({"title": ["A", "B"], "body": LINES})
-    with pytest.raises(NextwordError, match="differ in length"):
+    with refused("differ in length"):
         read({"id": [1], "text": LINES})
 
 
@@ -209,7 +209,7 @@ def test_strings_in_a_list_are_lines_unless_all_name_files(write, tmp_path, monk
     monkeypatch.chdir(tmp_path)
     write("a.txt", "one"), write("notes", "two")
     for names in (["a.txt", "notes"], iter(["notes"]), ["missing.txt"]):
-        with pytest.raises(NextwordError, match=r"name files.*pathlib\.Path"):
+        with refused(r"name files.*pathlib\.Path"):
             read(names)
     assert read([Path("a.txt"), Path("notes")]) == ["one", "two"]
     assert read(["notes", "and more"]) == ["notes", "and more"]
@@ -261,7 +261,7 @@ TREEBANK = ["# text = It's here.", *(f"{n}\t{word}" + "\t_" * 8 for n, word in e
 )
 def test_training_alone_refuses_an_ambiguous_file_and_its_cures_work(name, content, looks, cure, cured, write):
     path = write(name, content)
-    with pytest.raises(NextwordError, match=rf"looks like .*{looks}.* --format {cure}\b.*--format txt"):
+    with refused(rf"looks like .*{looks}.* --format {cure}\b.*--format txt"):
         for_training(path)
     assert for_training(path, format=cure)[0] == cured
     assert for_training(path, format="txt") == read(write("plain", content)) == content

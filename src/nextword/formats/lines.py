@@ -108,10 +108,6 @@ def text_with(text: Text, **options: Any) -> Text:
     return Described(listed_if_paths(text), with_defaults(_IN_PYTHON, **options))
 
 
-def in_encoding(text: Text, encoding: str) -> Text:
-    return text_with(text, encoding=encoding)
-
-
 def listed_if_paths(items: Any) -> Any:
     """An iterator of paths, such as `Path.glob` gives, as a list, so that it can be named and checked."""
     if not isinstance(items, Iterator) or hasattr(items, "read"):

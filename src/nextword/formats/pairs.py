@@ -72,7 +72,6 @@ class Table:
     target_language: str | None = None
     without: tuple[AnyPath, ...] = ()
     keep_blank: bool = False  # Whether a blank row is a pair of blanks.
-    has_options: bool = True  # Unused.
 
     def __str__(self) -> str:
         files = self._files()

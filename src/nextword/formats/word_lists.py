@@ -43,10 +43,6 @@ def read_vocabulary(text: Text) -> WordList:
     return WordList(kept, "<UNK>" if "<UNK>" in words and "<unk>" not in words else "<unk>")
 
 
-def read_word_list(text: Text) -> list[str]:
-    return read_vocabulary(text).words
-
-
 def _lines(part: Part) -> Iterator[str]:
     if part.records:
         return (word for batch in part.records.batches for record in batch for word in _words_of(record.fields))

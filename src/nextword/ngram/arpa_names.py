@@ -40,7 +40,7 @@ def names_of(tokeniser: Tokeniser) -> list[bytes]:
     for place in [place for place, name in enumerate(names) if name in _CONTROL]:
         while names[place] in taken:
             names[place] = b"\\" + names[place]
-    return [END, UNKNOWN, *names]
+    return [END, tokeniser.conventions.unknown.encode(), *names]
 
 
 def comment_for(tokeniser: Tokeniser) -> bytes:

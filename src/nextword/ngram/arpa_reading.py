@@ -20,6 +20,7 @@ from nextword.ngram.building import Builder, Entries
 from nextword.ngram.lexicon import Lexicon, find_slot, is_space, padded, word_end
 from nextword.ngram.machine import address_of, bytes_at, inline, kernel, load8, trailing_zeros
 from nextword.ngram.trie import Trie
+from nextword.text.conventions import Conventions
 from nextword.text.tokens import END, RESERVED, UNKNOWN, Tokeniser
 from nextword.text.words import Words
 from nextword.threads import stream_threads
@@ -143,7 +144,9 @@ def _read_unigrams(
     unknown = b"<UNK>" if b"<UNK>" in values and arpa_names.UNKNOWN not in values else arpa_names.UNKNOWN
     controls = [arpa_names.END, unknown, arpa_names.START]
     if tokeniser is None:
-        tokeniser = Words(b"".join([word + b"\n" for word in values if word not in controls]))
+        tokeniser = Words(
+            b"".join([word + b"\n" for word in values if word not in controls]), Conventions(unknown=unknown.decode())
+        )
         words = tokeniser.data.split(b"\n")[:-1]
     else:
         words = arpa_names.names_of(tokeniser)[RESERVED:]

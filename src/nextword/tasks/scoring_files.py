@@ -34,7 +34,7 @@ class ScoreJob(Job):
         loaded: Any = load(self.model, threads=self.hardware.threads, device=self.hardware.device)
 
         def of_pairs(file: Path) -> Iterator[bytes]:
-            rows: Any = Table(file, header=False, encoding=self.encoding, keep_blank=True, has_options=False)
+            rows: Any = Table(file, header=False, encoding=self.encoding, keep_blank=True)
             if self.target:
                 rows = Aligned(TextFile(file, self.encoding), TextFile(self.target, self.encoding))
             for part in batched(rows, 1 if str(file) == "-" and not self.target else 2048):

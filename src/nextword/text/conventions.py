@@ -9,3 +9,4 @@ class Conventions:
     unicode_spaces: bool = False  # Whether no-break, zero-width and other spaces part words, as ASCII's do.
     separator: str = " "  # What is written between words.
     composed: bool = False  # Whether character tokens are cut from NFC, and not from NFD.
+    unknown: str = "<unk>"  # How an ARPA file spells the unknown word.

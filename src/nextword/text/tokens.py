@@ -190,17 +190,6 @@ class Tokeniser(ABC):
         """The words or letters of `line` that have no token."""
         return []
 
-    def spelling_logprob(self, line: str) -> float:
-        """The cost of spelling out the line's unknown words or letters, by the frequencies of known ones' bytes."""
-        spelled = "".join(each + "\n" for each in self.unseen(line)).encode()
-        return float(self._byte_logprobs[np.frombuffer(spelled, np.uint8)].sum())
-
-    @cached_property
-    def _byte_logprobs(self) -> Floats:
-        known = b"\n".join(piece.removeprefix(self.leading_space) for piece in self.pieces[RESERVED:])
-        counts = np.bincount(np.frombuffer(known, np.uint8), minlength=256) + 1
-        return np.log(counts / counts.sum())
-
     def unseen_in(self, lines: Iterable[str]) -> list[str]:
         """Those of several lines, each once."""
         return list(dict.fromkeys(each for line in lines for each in self.unseen(line)))

@@ -64,12 +64,12 @@ def _train(data: Any, valid: Any, translator: bool, given: dict[str, Any]) -> La
         reading |= {"source_language": options.source_language, "target_language": options.target_language}
     describe = as_pairs if translator else as_text
     data, valid = (None if each is None else describe(each, **reading) for each in (data, valid))
-    if translator and not options.source_language and all(languages := declared_languages(data)):
-        options = options.updated(source_language=languages[0], target_language=languages[1])
     if resume and not output:
         raise NextwordError("To resume, name the stopped run's folder as `output`.")
     if not (options.from_model or resume):  # Those settle the family, so there the check waits.
         options.check_fit(translator)
+    if translator and not options.source_language and all(languages := declared_languages(data)):
+        options = options.updated(source_language=languages[0], target_language=languages[1])
     with ExitStack() as stack:
         stack.enter_context(
             protecting([*model_inputs(options.paths.values()), *files_behind(data), *files_behind(valid)])

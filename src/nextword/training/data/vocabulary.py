@@ -3,7 +3,7 @@
 from nextword import limits
 from nextword.errors import NextwordError, log
 from nextword.formats.files import TextFile
-from nextword.formats.word_lists import read_word_list
+from nextword.formats.word_lists import read_vocabulary
 from nextword.models.loading import load
 from nextword.options import TokenKind, TrainOptions
 from nextword.text.choice import TOKENISERS, Profile
@@ -19,7 +19,8 @@ _NEURAL_WORDS = 50_000
 def given_tokenisers(options: TrainOptions, sides: int, encoding: str) -> list[Tokeniser]:
     """The tokenisers that `--vocab` or `--tokens-from` fix, if either is given."""
     if options.vocab:
-        return [Words.of(read_word_list(TextFile(options.vocab, encoding)), Conventions(unicode_spaces=True))] * sides
+        words, unknown = read_vocabulary(TextFile(options.vocab, encoding))
+        return [Words.of(words, Conventions(unicode_spaces=True, unknown=unknown))] * sides
     if not options.tokens_from:
         return []
     other = load(options.tokens_from)
