@@ -24,6 +24,7 @@ from quality_tasks import read_lines, write_lines
 from serving import client, server
 
 import nextword
+from nextword.models.scoring import Passage
 from nextword.runtime.on_device import DevicePredictor
 
 NETS, TRANSLATORS = ["window", "rnn", "gru", "lstm", "mingru", "transformer"], ["rnn", "gru", "lstm", "transformer"]
@@ -199,7 +200,9 @@ def others(arguments):
         out, unzip = "-o out --overwrite", lambda: gzip.decompress(novels.read_bytes())
 
         def scoring(text, *names):
-            return lambda: [list(load(name).score_chunks(nextword.TextFile(text).chunks())) for name in names]
+            return lambda: [
+                list(load(name).score_passages(map(Passage, nextword.TextFile(text).chunks()))) for name in names
+            ]
 
         def copying(path):
             return lambda: shutil.copyfile(path, "copy")

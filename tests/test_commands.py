@@ -98,9 +98,8 @@ def test_score_filters_text_and_json_lines(name, cli, write, folders):
     )
     _, twice, once = objects(cli("score", model, write("j", records), "--field", "text", "--json", "--words"))
     assert twice["logprob"] == pytest.approx(2 * once["logprob"], abs=1e-4) and len(twice["words"]) == 10
-    assert "line 4, is not valid JSON" in cli(
-        "score", model, write("j", [*records, "{"]), "--field", "text", fails=True
-    )
+    assert len(cli("score", model, write("j", [*records, "{"]), "--field", "text").splitlines()) == 3
+    assert "line 4, is not valid JSON" in cli.err
     assert "'body'" in cli("score", model, write("j", records), "--field", "body", fails=True)
 
 

@@ -1,18 +1,15 @@
 """The arguments that several commands take."""
 
-from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
 from nextword.errors import NextwordError
+from nextword.formats.described import table_file, text_file
 from nextword.formats.files import TextFile
 from nextword.formats.pairs import Aligned, Table
-from nextword.options import Options, option
-
-_ENCODING = "The input files' encoding."
+from nextword.options import Reading
 
 
 def input_option(help: str, *names: str) -> Any:
@@ -31,7 +28,7 @@ PairsFile = Annotated[
 Valid = Annotated[Path | None, input_option("Validation text, or table. Default: a held-out part.")]
 ValidSource = Annotated[Path | None, input_option("Validation sources.")]
 ValidTarget = Annotated[Path | None, input_option("Their translations.")]
-Encoding = Annotated[str, input_option(_ENCODING)]
+Encoding = Annotated[str, input_option(Reading.declarations()["encoding"].help)]
 Inputs = Annotated[
     list[Path] | None, typer.Argument(metavar="[FILE]...", help="Files or folders of lines. Default: standard input.")
 ]
@@ -43,32 +40,11 @@ Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace what is there.")]
 
 
-_input = partial(option, panel="Input")
-
-
-@dataclass(frozen=True)
-class Reader(Options):
+class Reader(Reading):
     """Turns the input arguments into what the Python API reads: a list of files, or pairs."""
 
-    encoding: str = _input("utf-8", _ENCODING)
-    format: str | None = _input(None, "The files' format, such as jsonl, csv or txt. Default: what their names say.")
-    field: str | None = _input(None, "The column or key that holds the text. Default: text, or the only one of text.")
-    sentences: bool = _input(False, "Join wrapped lines, and make each sentence one sample.")
-    columns: str | None = _input(None, "The source's and target's columns, as in 1,2 or de,en. 1+3,2 joins two.")
-    header: bool | None = _input(None, "Whether a table's first row names its columns.")
-    delimiter: str | None = _input(None, "The character between a table's columns.")
-    skip_rows: int = _input(0, "Lines above a table, such as a title.", 0)
-    quoted: bool | None = _input(None, "Whether quotation marks enclose a table's fields.")
-
     def files(self, *paths: Path) -> list[TextFile]:
-        if self.columns:
-            raise NextwordError("--columns is for --pairs. To take a text from one column, give --field.")
-        return [TextFile(path, **self.given) for path in paths]
-
-    def table(self, path: Path) -> Table:
-        if self.field or self.sentences:
-            raise NextwordError("--field and --sentences are for text. To choose a table's pairs, give --columns.")
-        return Table(path, **self.given)
+        return [text_file(path, self) for path in paths]
 
     def main(self, text: list[Path] | None, source: Path | None, target: Path | None, pairs: Path | None) -> Any:
         if sum(map(bool, (text, source or target, pairs))) != 1:
@@ -88,4 +64,4 @@ class Reader(Options):
             raise NextwordError(f"{prefix}source and {prefix}target go together.")
         if source and target:
             return Aligned(*self.files(source, target))
-        return self.table(table) if table else None
+        return table_file(table, self) if table else None

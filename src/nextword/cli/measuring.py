@@ -1,7 +1,7 @@
 """Commands that measure text, or describe a model."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import typer
 
@@ -9,7 +9,7 @@ import nextword
 from nextword.cli import common as c
 from nextword.cli.printing import emit, emit_bytes, show
 from nextword.errors import NextwordError, log
-from nextword.options import LM_WEIGHT, DecodeOptions, Hardware, ManyFiles, flag
+from nextword.options import LM_WEIGHT, DecodeOptions, Filter, Hardware, ManyFiles, Reading, flag
 
 
 def score(
@@ -19,36 +19,32 @@ def score(
     log10: Annotated[bool, typer.Option("--log10", help="Give logarithms to base 10, as ARPA does.")] = False,
     start: Annotated[bool, typer.Option(help="Begin each line with the start symbol (n-gram models).")] = True,
     end: Annotated[bool, typer.Option(help="Count each line's end symbol.")] = True,
-    field: Annotated[str | None, typer.Option(help="Read JSON Lines, and score this field.")] = None,
-    max_perplexity: Annotated[float | None, typer.Option(help="Print only the input lines at or under this.")] = None,
     source: c.Source = None,
     target: c.Target = None,
-    encoding: c.Encoding = "utf-8",
     json: c.Json = False,
+    csv: Annotated[bool, typer.Option("--csv", help="Print a table; with --words, a row for each word.")] = False,
     *,
+    reading: Reading,
+    bounds: Filter,
     many: ManyFiles,
     hardware: Hardware,
 ) -> None:
-    """Give each line's log-probability; for a translator, that of given translations."""
-    from nextword.tasks.many_files import run_job
-    from nextword.tasks.scoring_files import ScoreJob
+    """Give each line's or record's log-probability, or filter them; for a translator, given translations."""
+    from nextword.tasks.scoring.filtering import FilterJob
+    from nextword.tasks.scoring.jobs import ScoreJob, filter_files, score_files
+    from nextword.tasks.scoring.reading import Scoring
 
     if source or target:
         c.Reader().main(inputs, source, target, None)
-    job = ScoreJob(
-        model=model,
-        target=target,
-        encoding=encoding,
-        words=words,
-        log10=log10,
-        json=json,
-        field=field,
-        max_perplexity=max_perplexity,
-        start=start,
-        end=end,
-        hardware=hardware,
-    )
-    emit_bytes(run_job(job, [source] if source else inputs or [Path("-")], many))
+    if csv and (json or bounds.given):
+        raise NextwordError("--csv prints figures as a table, so it cannot go with --json or with a filter.")
+    files = [source] if source else inputs or [Path("-")]
+    scoring = Scoring(model=model, reading=reading, target=target, start=start, end=end)
+    if bounds.given:
+        return emit_bytes(filter_files(FilterJob(scoring=scoring, bounds=bounds, hardware=hardware), files, many))
+    form: Literal["plain", "json", "csv"] = "csv" if csv else "json" if json else "plain"
+    job = ScoreJob(scoring=scoring, words=words, log10=log10, form=form, hardware=hardware)
+    emit_bytes(score_files(job, files, many))
 
 
 def evaluate(
@@ -75,7 +71,7 @@ def evaluate(
     """Measure a model: perplexity on text, or BLEU, chrF and error rates on pairs."""
     from nextword.formats.glossary import read_glossary
     from nextword.models.loading import load_partners
-    from nextword.tasks.filtering import worst_lines
+    from nextword.tasks.scoring.jobs import worst_lines
 
     data = reader.main(text, source, target[0] if target else None, pairs)
     if text:
@@ -97,7 +93,7 @@ def evaluate(
 
 
 def _cell(value: Any) -> str:
-    return f"{value:.2f}" if isinstance(value, float) else str(value).replace("\t", " ")
+    return f"{value:.2f}" if isinstance(value, float) else str(value).replace("\t", " ").replace("\n", " ")
 
 
 def info(

@@ -24,6 +24,9 @@ class Block:
     header: bytes = b""  # What a file of these records begins with. Only a file's first block has it.
     skipped: Sequence[int] = ()  # The numbers of the unusable records since the last block.
 
+    def __len__(self) -> int:
+        return len(self.records)
+
     @property
     def texts(self) -> list[str]:
         """A record's text may hold line breaks."""
@@ -60,6 +63,12 @@ class LineBlock:
     first_number: int
     header: bytes = b""
     skipped: Sequence[int] = ()
+
+    def __len__(self) -> int:
+        return count_lines(self.chunk)
+
+    def __bool__(self) -> bool:
+        return bool(self.chunk)
 
     @cached_property
     def texts(self) -> list[str]:

@@ -1,8 +1,9 @@
 """A caller's text or pairs, with the options for reading them. A model in a folder of text is never read as text."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from itertools import repeat
 from pathlib import Path
-from typing import Any, TypedDict
+from typing import Any, TypedDict, TypeGuard
 
 from nextword.errors import NextwordError
 from nextword.formats.chunks import one_line
@@ -46,10 +47,14 @@ def as_pairs(pairs: Pairs, without: Iterable[Path] = (), **reading: Any) -> Pair
     return pairs_with(pairs, without=(*without, *models_among(files_behind(pairs))), **reading)
 
 
+def is_list_of_strings(text: Text) -> TypeGuard[Sequence[str]]:
+    return isinstance(text, list | tuple) and all(map(isinstance, text, repeat(str)))
+
+
 def as_lines(text: Text) -> list[str]:
     """One line for each string, record or line of a file. Here a string is always text, and never a path."""
     if isinstance(text, str):
         return [one_line(text)]
-    if isinstance(text, list | tuple) and all(isinstance(item, str) for item in text):
+    if is_list_of_strings(text):
         return list(map(one_line, text))
     return list(read_items(as_text(text)))

@@ -1,24 +1,23 @@
 """A language model of any family, with strings in and out."""
 
-import os
 from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
 from itertools import chain
-from typing import ClassVar, TypeVar, Unpack, overload
+from typing import Any, ClassVar, TypeVar, Unpack, overload
 
 import numpy as np
 
 from nextword import limits
 from nextword.errors import NextwordError
+from nextword.formats.blocks import text_blocks
 from nextword.formats.chunks import batched, join_lines, one_line, split_lines
-from nextword.formats.files import TextFile
 from nextword.formats.lines import Text, name_of, read_chunks
 from nextword.metrics.perplexity import Perplexity, measure
 from nextword.models.base import Model
 from nextword.models.decoding import Search, SearchKeywords, Trace, outputs_of, without_end
-from nextword.models.inputs import as_text
+from nextword.models.inputs import as_text, is_list_of_strings
 from nextword.models.results import Candidate, Candidates, Output, Results, Score
-from nextword.models.scoring import Scored
+from nextword.models.scoring import Passage, Scored, passage_of
 from nextword.models.unknown import notice_many_unknown, notice_unseen
 from nextword.options import check_count
 from nextword.search.protocol import NOTHING
@@ -26,9 +25,10 @@ from nextword.search.words import WordReader
 from nextword.storage.manifest import LanguageManifest
 from nextword.text.spaces import SPACE, nfc, split_words
 from nextword.text.streaming import stream_text
-from nextword.text.tokens import END, START, UNKNOWN, UNKNOWN_WORD, Floats, Ids, split_ids
+from nextword.text.tokens import END, START, UNKNOWN, UNKNOWN_WORD, Floats, Ids, line_starts, split_ids
 from nextword.threads import map_threads
 
+Item = TypeVar("Item")
 Answer = TypeVar("Answer")
 
 _SAMPLE_ROWS = 64  # That are drawn in one batch.
@@ -66,8 +66,8 @@ class LanguageModel(Model):
         ids = self.tokeniser.encode_exactly([last if keep_space else last.rstrip(SPACE)])[:-1]
         return np.concatenate([[START], self.tokeniser.encode(earlier, True) if earlier else NOTHING, ids])
 
-    def _for_each(self, prompts: Iterable[str], answer: Callable[[str], Answer]) -> list[Answer]:
-        return map_threads(answer, list(prompts), self.threads if self.steps_repay_threads else 1)
+    def _for_each(self, items: Iterable[Item], answer: Callable[[Item], Answer]) -> list[Answer]:
+        return map_threads(answer, list(items), self.threads if self.steps_repay_threads else 1)
 
     @overload
     def predict(self, prompt: str = "", top: int = 10, partial: bool = False) -> Candidates: ...
@@ -186,17 +186,20 @@ class LanguageModel(Model):
     def _encode(self, chunk: bytes) -> Ids:
         return self.tokeniser.encode(split_lines(chunk), self.stream, self.threads)
 
-    def _scored(self, chunks: Iterable[bytes], start: bool) -> Iterator[Scored]:
+    def _scored(self, passages: Iterable[Passage], start: bool) -> Iterator[Scored]:
         if not start:
             raise NextwordError("Only an n-gram model can score without the start symbol.")
         carried = None
-        for chunk in chunks:
+        for chunk, firsts, block in passages:
             ids = self._encode(chunk)
-            if self.stream:
+            if not self.stream:
+                logprobs = self.predictor.score_lines(ids)
+            elif firsts is None:
                 logprobs, carried = self.predictor.score_stream(ids, carried)
             else:
-                logprobs = self.predictor.score_lines(ids)
-            yield Scored(chunk, ids, logprobs)
+                records = np.split(ids, line_starts(ids)[firsts[1:]])
+                logprobs = np.concatenate(self._for_each(records, lambda own: self.predictor.score_stream(own)[0]))
+            yield Scored(chunk, ids, logprobs, firsts, block)
 
     def _noticing_unknown(self, parts: Iterable[Scored]) -> Iterator[Scored]:
         noticed = False
@@ -204,39 +207,48 @@ class LanguageModel(Model):
             noticed = noticed or notice_many_unknown(self.tokeniser, scored.chunk, scored.ids)
             yield scored
 
-    def score_chunks(
-        self, chunks: Iterable[bytes], words: bool = False, start: bool = True, end: bool = True
+    def score_passages(
+        self, passages: Iterable[Passage], words: bool = False, start: bool = True, end: bool = True
     ) -> Iterator[Scored]:
-        """Scores chunks of UTF-8 lines as they come, in constant memory. Running text goes on from one to the next."""
+        """Scores lines as they come, in constant memory. Running text goes on from one passage to the next."""
         state = None
-        for scored in self._noticing_unknown(self._scored(chunks, start)):
+        for scored in self._noticing_unknown(self._scored(passages, start)):
             scored.with_end = end
             if words:
-                breaks: list[Floats] | None = None
-                if not self._reader.tokens_are_words:
-                    breaks, state = self._reader.break_logprobs(split_ids(scored.ids), self.stream, state)
+                breaks, state = self._break_logprobs(scored, state)
                 scored.add_words(self._reader, split_lines(scored.chunk), breaks)
             yield scored
+
+    def _break_logprobs(self, scored: Scored, state: Any) -> tuple[list[Floats] | None, Any]:
+        if self._reader.tokens_are_words:
+            return None, None
+        if not self.stream or scored.firsts is None:
+            return self._reader.break_logprobs(split_ids(scored.ids), self.stream, state)
+        records = np.split(scored.ids, scored.bounds[1:-1])
+        return [line for ids in records for line in self._reader.break_logprobs(split_ids(ids), True, None)[0]], None
 
     @overload
     def score(self, lines: str, words: bool = False, start: bool = True, end: bool = True) -> Score: ...  # type: ignore[overload-overlap]
     @overload
     def score(self, lines: Text, words: bool = False, start: bool = True, end: bool = True) -> list[Score]: ...
     def score(self, lines: Text, words: bool = False, start: bool = True, end: bool = True) -> Score | list[Score]:
-        """Each line's log-probability, and with `words` each word's surprisal. `lines` may be a `Path`."""
+        """Each line's log-probability, and with `words` each word's surprisal. A record has one, of all its lines."""
         if isinstance(lines, str):
             return self.score([lines], words, start, end)[0]
-        chunks: Iterable[bytes]
-        if isinstance(lines, os.PathLike | TextFile):
-            chunks = read_chunks(lines, self.line_limit)
+        passages: Iterable[Passage]
+        if is_list_of_strings(lines):
+            passages = [
+                Passage(join_lines(list(map(one_line, part)), self.line_limit)) for part in batched(lines, 4096)
+            ]
         else:
-            chunks = [join_lines(list(map(one_line, part)), self.line_limit) for part in batched(lines, 4096)]  # type: ignore[arg-type]
-        return Results(chain.from_iterable(each.scores() for each in self.score_chunks(chunks, words, start, end)))
+            blocks = text_blocks(as_text(lines), self.line_limit)
+            passages = (passage_of(block, self.stream, lines_apart=False) for block in blocks if block)
+        return Results(chain.from_iterable(each.scores() for each in self.score_passages(passages, words, start, end)))
 
     def evaluate(
         self, text: Text, encoding: str = "utf-8", field: str | None = None, sentences: bool = False
     ) -> Perplexity:
         """Perplexity and bits per byte. Blank lines count only in running text."""
         chunks = read_chunks(as_text(text, encoding=encoding, field=field, sentences=sentences), self.line_limit)
-        parts = self._noticing_unknown(self._scored(chunks, True))
+        parts = self._noticing_unknown(self._scored(map(Passage, chunks), True))
         return measure(((each.chunk, each.ids, each.logprobs) for each in parts), self.stream, name_of(text))

@@ -10,7 +10,7 @@ import numpy as np
 
 from nextword.errors import NextwordError, log
 from nextword.models.language_model import LanguageModel
-from nextword.models.scoring import Scored
+from nextword.models.scoring import Passage, Scored
 from nextword.models.tokenisers import pack_tokeniser
 from nextword.ngram.lexicon import Lexicon
 from nextword.ngram.lookup import LN10, NgramPredictor, score
@@ -134,15 +134,18 @@ class NgramModel(LanguageModel):
             return self._lexicon.encode(chunk, self.tokeniser)
         return super()._encode(chunk)
 
-    def _scored(self, chunks: Iterable[bytes], start: bool) -> Iterator[Scored]:
+    def _scored(self, passages: Iterable[Passage], start: bool) -> Iterator[Scored]:
         if self.stream:
-            return super()._scored(chunks, start)
+            return super()._scored(passages, start)
 
-        def scored(chunk: bytes) -> Scored:
-            ids = self._encode(chunk)
-            return Scored(chunk, ids, self.predictor.score_lines(ids, start=start))
+        def scored(passage: Passage) -> Scored:
+            ids = self._encode(passage.chunk)
+            return Scored(
+                passage.chunk, ids, self.predictor.score_lines(ids, start=start), passage.firsts, passage.block
+            )
 
-        return stream_threads(scored, chunks, 1 if isinstance(chunks, list) and len(chunks) == 1 else self.threads)
+        is_one = isinstance(passages, list) and len(passages) == 1
+        return stream_threads(scored, passages, 1 if is_one else self.threads)
 
     def begin(self, start: bool = True) -> State:
         """The state after the start symbol or, without `start`, with no context at all."""

@@ -130,6 +130,9 @@ class NetPredictor(Predictor):
         scores: list[Floats] = [np.zeros(0, np.float32)] * len(lines)
 
         def score(rows: list[int]) -> None:
+            if not sources and sizes[rows[0]] > self.batch_tokens:  # It is alone, and its h may not fit in memory.
+                scores[rows[0]] = self.score_stream(lines[rows[0]])[0]
+                return
             rows.sort(key=lambda row: len(sources[row]) if sources else 0)
             batch = [lines[row] for row in rows]
             hidden = self.hidden_states(batch, [sources[row] for row in rows] if sources else batch)

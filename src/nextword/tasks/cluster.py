@@ -50,28 +50,29 @@ def map_on_cluster(
     while waiting or submitted < len(items):
         room = _AHEAD * max(1, sum(client.nthreads().values())) - len(waiting)
         for item in items[submitted : submitted + max(0, room)]:
-            waiting.append(client.submit(_on_worker, run, prepare, task, item, pure=False))
+            waiting.append(client.submit(_on_worker, run, log.getEffectiveLevel(), prepare, task, item, pure=False))
             submitted += 1
         try:
             result, notices = waiting.popleft().result()
         except KilledWorker:
             raise NextwordError("One file killed several workers in turn. They may be short of memory.") from None
-        for notice in notices:
-            log.warning(notice)
+        for level, notice in notices:
+            log.log(level, notice)
         yield result
 
 
-def _on_worker(run: str, prepare: Callable[[], Any], task: Callable[[Any, Any], Any], item: Any) -> Any:
+def _on_worker(run: str, level: int, prepare: Callable[[], Any], task: Callable[[Any, Any], Any], item: Any) -> Any:
     """The task's result, and the notices that it gave."""
     notices, thread = BufferingHandler(10**9), threading.get_ident()
     notices.addFilter(lambda record: record.thread == thread)
     log.addHandler(notices)
+    log.setLevel(level)
     try:
         with _LOADING:
             if run not in _loaded:
                 _loaded.clear()
                 _loaded[run] = prepare()
             prepared = _loaded[run]
-        return task(prepared, item), [record.getMessage() for record in notices.buffer]
+        return task(prepared, item), [(record.levelno, record.getMessage()) for record in notices.buffer]
     finally:
         log.removeHandler(notices)

@@ -2,10 +2,12 @@
 
 import json
 import os
+import zlib
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import asdict, dataclass, fields, replace
+from dataclasses import asdict, dataclass, fields, is_dataclass, replace
 from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import Any, Self
 
@@ -32,22 +34,17 @@ class Job(ABC):
     def open(self) -> Render:
         """Loads the models, and refuses a bad option before any input is awaited."""
 
-    def _path_fields(self) -> dict[str, Any]:
-        values = {each.name: getattr(self, each.name) for each in fields(self)}
-        return {name: value for name, value in values.items() if _as_paths(value)}
-
     @property
     def paths(self) -> list[Path]:
         """The models and files that it reads, beside each input."""
-        return [path for value in self._path_fields().values() for path in _as_paths(value)]
+        found: list[Path] = []
+        _with_paths(self, lambda path: found.append(path) or path)  # type: ignore[func-returns-value]
+        return found
 
     def for_a_worker(self) -> Self:
         """A worker has another working folder, and one core."""
-        absolute: dict[str, Any] = {
-            name: value.absolute() if isinstance(value, Path) else tuple(path.absolute() for path in value)
-            for name, value in self._path_fields().items()
-        }
-        return replace(self, **absolute, hardware=replace(self.hardware, threads=self.hardware.threads or 1))
+        job: Self = _with_paths(self, Path.absolute)
+        return replace(job, hardware=replace(self.hardware, threads=self.hardware.threads or 1))
 
     @property
     def identity(self) -> str:
@@ -55,13 +52,22 @@ class Job(ABC):
         return json.dumps([type(self).__name__, asdict(self) | {"hardware": None}], sort_keys=True, default=_stamp)
 
 
-def _as_paths(value: Any) -> list[Path]:
-    return [each for each in (value if isinstance(value, tuple) else [value]) if isinstance(each, Path)]
+def _with_paths(value: Any, change: Callable[[Path], Path]) -> Any:
+    """A job, or a part of one, with each path in it changed."""
+    if isinstance(value, Path):
+        return change(value)
+    if isinstance(value, tuple):
+        return tuple(_with_paths(item, change) for item in value)
+    if is_dataclass(value) and not isinstance(value, type):
+        return replace(value, **{each.name: _with_paths(getattr(value, each.name), change) for each in fields(value)})
+    return value
 
 
-def _stamp(path: Path) -> list[int]:
-    """A model is known by its checksums, and a file by its size and time."""
-    return [checksum(path)] if path.is_dir() else _size_and_time(path.stat())
+def _stamp(value: Path | bytes) -> list[int]:
+    """A model and data are known by their checksums, and a file by its size and time."""
+    if isinstance(value, bytes):
+        return [zlib.crc32(value)]
+    return [checksum(value)] if value.is_dir() else _size_and_time(value.stat())
 
 
 def _size_and_time(status: os.stat_result) -> list[int]:
@@ -70,25 +76,33 @@ def _size_and_time(status: os.stat_result) -> list[int]:
 
 def run_job(job: Job, inputs: list[Path], many: ManyFiles) -> Iterator[bytes]:
     """The outputs in the order of the files; or nothing, where they go to a folder."""
-    names = _named_files(inputs, many.output)
+    names = named_files(inputs, many.output)
     paths = [path for path, _ in names]
-    if not (many.output or many.workers or many.scheduler):
-        render = job.open()
-        for path in paths:
-            yield from render(path)
-    elif STANDARD_INPUT in paths:
-        raise NextwordError("-o, --workers and --scheduler need named files, not standard input.")
-    elif many.output:
+    if not many.output:
+        yield from chain.from_iterable(map_files(job, paths, many))
+    else:
+        _check_named(paths)
         with protecting([*paths, *model_inputs(job.paths)]):
             targets = _unfinished(job.identity, names, many.output.absolute(), many.overwrite)
         log.info(f"{plural(len(targets), 'file')} to do; {len(paths) - len(targets):,} finished already.")
         for target in _map(job, many, _write, targets) if targets else ():
             log.info(f"Wrote {target.output}.")
-    else:
-        yield from _map(job, many, _collect, [path.absolute() for path in paths])
 
 
-def _named_files(inputs: list[Path], output: Path | None) -> list[tuple[Path, Path]]:
+def map_files(job: Job, paths: list[Path], many: ManyFiles) -> Iterator[Iterable[bytes]]:
+    """Each file's output: in this process as it comes, and from a worker whole."""
+    if not (many.workers or many.scheduler):
+        return map(job.open(), paths)
+    _check_named(paths)
+    return _map(job, many, _collect, [path.absolute() for path in paths])
+
+
+def _check_named(paths: list[Path]) -> None:
+    if STANDARD_INPUT in paths:
+        raise NextwordError("-o, --workers and --scheduler need named files, not standard input.")
+
+
+def named_files(inputs: list[Path], output: Path | None) -> list[tuple[Path, Path]]:
     """Each file, and the name of its output. Models and earlier outputs in a folder are not among its files."""
     names = []
     for given in inputs:
@@ -138,8 +152,8 @@ def _unfinished(identity: str, names: list[tuple[Path, Path]], folder: Path, ove
     return left
 
 
-def _collect(render: Render, path: Path) -> bytes:
-    return b"".join(render(path))
+def _collect(render: Render, path: Path) -> list[bytes]:
+    return list(render(path))
 
 
 def _write(render: Render, target: _Target) -> _Target:

@@ -8,6 +8,7 @@ import numpy as np
 
 from nextword.formats.chunks import join_lines
 from nextword.models.language_model import LanguageModel
+from nextword.models.scoring import Passage
 from nextword.models.translator import Translator
 from nextword.text.spaces import nfc
 
@@ -39,7 +40,7 @@ def _timed(work: Callable[[], Result]) -> tuple[Result, float]:
 
 def _measure_language_model(model: LanguageModel, lines: list[str]) -> dict[str, Any]:
     samples = model.generate(n=3, seed=0, top_k=40, min_length=3, max_length=60)
-    (scored,) = model.score_chunks([join_lines([line for line in lines if line][:5_000], model.line_limit)])
+    (scored,) = model.score_passages([Passage(join_lines([line for line in lines if line][:5_000], model.line_limit))])
     result, scoring = _timed(lambda: model.evaluate(lines))
     drawn, decoding = _timed(lambda: model.generate(n=64, seed=0, top_k=40, max_length=40))
     places = np.arange(len(scored.ids)) - np.repeat(scored.starts[:-1], np.diff(scored.starts))

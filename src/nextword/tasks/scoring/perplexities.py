@@ -1,0 +1,52 @@
+"""The perplexity that a filter goes by. It charges for faults that a model's own perplexity lets through."""
+
+import math
+from functools import lru_cache
+
+import numpy as np
+
+from nextword.models.scoring import Scored
+from nextword.models.translator import Translator
+from nextword.text.tokens import UNKNOWN, UNKNOWN_WORD, Floats, Ids, Tokeniser, line_starts
+
+_CHARACTER_LOSS = 16 * math.log(2)  # Nats, for a character that the model lacks.
+_LENGTH_WEIGHT = 12.0  # Nats a token, for each squared logarithm of a target's length over its usual length.
+
+
+def text_perplexities(tokeniser: Tokeniser, scored: Scored) -> Floats:
+    """A model gives all unknown words the probability of `<unk>`, which can be high. Here each is spelled out too."""
+    loss = -scored.columns.logprob
+    if len(places := np.flatnonzero(scored.ids == UNKNOWN)):
+        records = np.searchsorted(scored.bounds, places, "right") - 1
+        loss += np.bincount(records, _spelling_losses(tokeniser, scored.chunk, places), len(loss))
+    return _perplexities(loss / np.maximum(scored.columns.tokens, 1))
+
+
+def _spelling_losses(tokeniser: Tokeniser, chunk: bytes, places: Ids) -> Floats:
+    """For the tokens at these places. A word's bytes, and its end, are as likely as they are in the vocabulary."""
+    if not tokeniser.whole_words:
+        return np.full(len(places), _CHARACTER_LOSS)
+    tokens = tokeniser.as_read(chunk.decode()).replace("\n", " </s> ").encode().split()
+    words = [tokens[place] for place in places.tolist()]
+    spelled = np.frombuffer(b"\n".join([*words, b""]), np.uint8)
+    starts = np.cumsum([0, *(len(word) + 1 for word in words[:-1])])
+    losses = np.add.reduceat(_byte_losses(tokeniser.data)[spelled], starts)
+    return np.where([word == UNKNOWN_WORD.encode() for word in words], 0, losses)  # That has no spelling.
+
+
+@lru_cache(1)
+def _byte_losses(vocabulary: bytes) -> Floats:
+    counts = np.bincount(np.frombuffer(vocabulary, np.uint8), minlength=256) + 1
+    return -np.log(counts / counts.sum())
+
+
+def pair_perplexities(model: Translator, sources: list[str], targets: list[str], scored: Scored) -> Floats:
+    """Each token of half a translation is as likely as those of a whole one, so its length is charged for."""
+    source_tokens = np.diff(line_starts(model.source_tokeniser.encode(sources)))
+    deviation = np.log(scored.columns.tokens / (source_tokens * model.manifest.output_length.ratio / 1.25))
+    return _perplexities(-scored.columns.logprob / scored.columns.tokens + _LENGTH_WEIGHT * deviation**2)
+
+
+def _perplexities(losses: Floats) -> Floats:
+    with np.errstate(over="ignore"):
+        return np.exp(losses)
