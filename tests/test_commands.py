@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 import subprocess
 import sys
 
@@ -159,9 +160,16 @@ def test_the_locale_does_not_matter(folders):
     assert json.loads(run_command("score", folders / "ngram", "--json", text="café\n", **plain).stdout)["oov"] == 0
 
 
-def test_the_demo_translates_sentences_that_it_never_saw(cli):
+def test_the_demo_translates_sentences_that_it_never_saw(cli, monkeypatch):
     train, held_out = grammar.split()
     assert held_out[0] == ("Zaid slapped Khalid", "زید نے خالد کو تھپڑ مارا")
     assert not dict(train).keys() & dict(held_out).keys()
-    shown = cli("demo", "--seconds", 2)
-    assert "synthetic" in shown and "Zaid slapped Khalid → " in shown and "nextword train --source" in shown
+
+    def by_steps(pairs, minutes, **options):  # A budget of time would make the result depend on the machine's load.
+        return nextword.train_translator(pairs, steps=500, embedding=64, **options)
+
+    monkeypatch.setattr("nextword.demo.train_translator", by_steps)
+    shown = cli("demo", "--seconds", 2, "--threads", 1)
+    assert all(f"  {english} → {urdu}\n" in shown for english, urdu in held_out[: len(grammar.SHOWN)]), shown
+    assert int(re.search(r"Exactly right on (\d+)%", shown)[1]) >= 95
+    assert "synthetic" in shown and "nextword train --source" in shown

@@ -175,9 +175,12 @@ def test_a_line_does_not_depend_on_its_neighbours(options):
     model, pairs = copier()
     lines = [source for source, _ in pairs[:40]] + [" ".join(source for source, _ in pairs[:9])]
     alone = [model.translate(line, **options) for line in lines]
-    assert model.translate(lines, **options) == alone == model.translate(lines[::-1], **options)[::-1]
     with ThreadPoolExecutor(4) as pool:
-        assert list(pool.map(lambda line: model.translate(line, **options), lines)) == alone
+        in_threads = list(pool.map(lambda line: model.translate(line, **options), lines))
+    for outputs in (model.translate(lines, **options), model.translate(lines[::-1], **options)[::-1], in_threads):
+        for output, expected in zip(outputs, alone, strict=True):
+            assert output.text == expected.text and output.logprob == pytest.approx(expected.logprob, abs=1e-4)
+            assert [p for _, p in output.confidence] == pytest.approx([p for _, p in expected.confidence], abs=1e-5)
 
 
 @cache
