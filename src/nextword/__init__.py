@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from nextword.training.train import train_language_model as train_language_model
     from nextword.training.train import train_translator as train_translator
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 _HOMES = {
     "Aligned": "formats.pairs",
     "LanguageModel": "models.language_model",
