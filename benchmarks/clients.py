@@ -1,6 +1,6 @@
-"""Checks the server against outside clients that are too heavy for the tests, and fails if one disagrees.
+"""Checks the server and ARPA files against outside programs that are too heavy for the tests. It fails if one disagrees.
 
-pip install ".[serve]" "lm-eval[api]" langchain-openai
+pip install ".[serve]" "lm-eval[api]" langchain-openai kenlm
 """
 
 import os
@@ -139,5 +139,24 @@ def langchain(arguments):
         sys.exit("LangChain disagrees with the translator.")
 
 
+def kenlm_scores(arguments):
+    """KenLM on the ARPA files that default options give. Its input is in NFC, with `▁` for a space between characters."""
+    import kenlm
+
+    lines, largest = first_lines(arguments.data / "multi30k/test.de", 1_000), 0.0
+    heading("Tokens", "Order", "Largest difference in a line's log10 probability")
+    for tokens, spaced in {"word": " ".join, "char": lambda words: " ".join("▁".join(words))}.items():
+        path = arguments.work / f"{tokens}.arpa"
+        ours = nextword.train_language_model(
+            arguments.data / "multi30k/train.de", arch="ngram", tokens=tokens, output=path, overwrite=True
+        )
+        theirs = kenlm.Model(str(path))
+        difference = max(abs(theirs.score(spaced(line.split())) - ours.score(line).log10) for line in lines)
+        row(tokens, theirs.order, f"{difference:.0e}")
+        largest = max(largest, difference)
+    if largest > TOLERANCE:
+        sys.exit("KenLM disagrees with the model.")
+
+
 if __name__ == "__main__":
-    run_parts(parser(__doc__).parse_args(), harness, langchain)
+    run_parts(parser(__doc__).parse_args(), harness, langchain, kenlm_scores)

@@ -19,7 +19,7 @@ import zlib
 from collections import Counter
 from pathlib import Path
 
-FIXTURES = Path(__file__).parents[1] / "tests" / "format1"
+FIXTURES = Path(__file__).parents[1] / "tests"
 ODD_WORDS = (
     b"-inf inf nan 1e999 -99 0 -1 4294967296 99999999999999999999 <s> </s> <unk> \\end\\ \\3-grams: \xff".split()
 )
@@ -78,7 +78,7 @@ def arpa_cases(work):
 
 
 def folder_cases(work):
-    folders = sorted(path.parent for path in FIXTURES.glob("*/model.json"))
+    folders = sorted(path.parent for path in FIXTURES.glob("format*/*/model.json"))
     originals = [{path.name: path.read_bytes() for path in each.iterdir() if path.is_file()} for each in folders]
     (folder := work / "case").mkdir(exist_ok=True)
 

@@ -166,7 +166,7 @@ def test_the_demo_translates_sentences_that_it_never_saw(cli, monkeypatch):
     assert not dict(train).keys() & dict(held_out).keys()
 
     def by_steps(pairs, minutes, **options):  # A budget of time would make the result depend on the machine's load.
-        return nextword.train_translator(pairs, steps=500, embedding=64, **options)
+        return nextword.train_translator(pairs, steps=400, embedding=64, batch_tokens=512, **options)
 
     monkeypatch.setattr("nextword.demo.train_translator", by_steps)
     shown = cli("demo", "--seconds", 2, "--threads", 1)

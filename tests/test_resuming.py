@@ -99,15 +99,34 @@ def test_fine_tuning_learns_new_words_and_keeps_old_ones(tokens, tmp_path):
     old = language_model("lstm", tokens, steps=250, embedding=48)
     old.save(tmp_path)
     lines = [line.replace("dog", "yak") for line in sentences(300, seed=7)]
-    tuned = nextword.train_language_model(lines, from_model=tmp_path, steps=60, learning_rate=0.0084, threads=1)
+    tuned = nextword.train_language_model(lines, from_model=tmp_path, steps=20, learning_rate=0.0084, threads=1)
     tuned.save(tmp_path / "tuned")
-    fresh = nextword.train_language_model(lines, tokens_from=tmp_path / "tuned", steps=60, embedding=48, threads=1)
+    fresh = nextword.train_language_model(lines, tokens_from=tmp_path / "tuned", steps=20, embedding=48, threads=1)
     assert tuned.vocabulary[: len(old.vocabulary)] == old.vocabulary and tuned.score("the yak sees a dog").oov == 0
     assert tuned.predict("the ya", 1, partial=True)[0].word == "yak"
     # Subwords spell the new word in bytes that the old net had learned never to expect, which takes longer to undo.
     assert tuned.evaluate(lines).bits_per_byte < (old if tokens == "subword" else fresh).evaluate(lines).bits_per_byte
     with refused("--hidden cannot change"):
         nextword.train_language_model(lines, from_model=tmp_path, hidden=7)
+
+
+@pytest.mark.parametrize("count", [1, 5, 60])
+def test_fine_tuning_on_any_amount_of_text_beats_the_parent(count, tmp_path):
+    parent = language_model("lstm", "word", steps=250, embedding=48)
+    parent.save(tmp_path)
+    new_kind = [line.replace("the", "?").replace(" a ", " the ").replace("?", "a") for line in sentences(200, seed=7)]
+    tuned = nextword.train_language_model(new_kind[:count], from_model=tmp_path, minutes=1, threads=1)
+    assert tuned.evaluate(new_kind[100:]).perplexity < parent.evaluate(new_kind[100:]).perplexity
+    if count <= 5:
+        old_kind = sentences(100, seed=8)
+        assert tuned.evaluate(old_kind).perplexity < 1.1 * parent.evaluate(old_kind).perplexity
+
+
+def test_fine_tuning_that_only_harms_keeps_the_parents_weights(tmp_path):
+    parent = language_model("lstm", "word", steps=250, embedding=48)
+    parent.save(tmp_path)
+    tuned = nextword.train_language_model(sentences(300, seed=7), from_model=tmp_path, learning_rate=100.0, threads=1)
+    assert tuned.score("the cat sees a dog").logprob == pytest.approx(parent.score("the cat sees a dog").logprob)
 
 
 def test_fine_tuning_a_translator(tmp_path):

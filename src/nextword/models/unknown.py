@@ -31,7 +31,7 @@ def notice_many_unknown(tokeniser: Tokeniser, chunk: bytes, ids: Ids) -> bool:
         return False
     cause = "Write the text as the training text was written, or train with --tokens subword."
     for case, recase in (("lower", str.lower), ("upper", str.upper)):
-        if 6 * sum(not tokeniser.unseen(recase(word)) for word in unseen) >= len(unseen):
+        if sum(not tokeniser.unseen(recase(word)) for word in unseen) >= max(3, len(unseen) / 6):
             cause = f"Letter case is a cause: the model knows many of them in {case} case."
     examples = ", ".join(map(repr, list(dict.fromkeys(unseen))[:3]))
     log.warning(
