@@ -1,4 +1,4 @@
-"""Checks the server and ARPA files against outside programs that are too heavy for the tests. It fails if one disagrees.
+"""Checks the server and ARPA files against outside programs that are too heavy for the tests.
 
 pip install ".[serve]" "lm-eval[api]" langchain-openai kenlm
 """
@@ -140,7 +140,7 @@ def langchain(arguments):
 
 
 def kenlm_scores(arguments):
-    """KenLM on the ARPA files that default options give. Its input is in NFC, with `▁` for a space between characters."""
+    """KenLM on the ARPA files that default options give. Among characters, a space is `▁`."""
     import kenlm
 
     lines, largest = first_lines(arguments.data / "multi30k/test.de", 1_000), 0.0
