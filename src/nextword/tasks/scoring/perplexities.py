@@ -10,6 +10,7 @@ from nextword.models.translator import Translator
 from nextword.text.tokens import UNKNOWN, UNKNOWN_WORD, Floats, Ids, Tokeniser, line_starts
 
 _CHARACTER_LOSS = 16 * math.log(2)  # Nats, for a character that the model lacks.
+_UNKNOWN_BYTES = np.frombuffer(UNKNOWN_WORD.encode(), np.uint8)
 _LENGTH_WEIGHT = 12.0  # Nats a token, for each squared logarithm of a target's length over its usual length.
 
 
@@ -26,12 +27,21 @@ def _spelling_losses(tokeniser: Tokeniser, chunk: bytes, places: Ids) -> Floats:
     """For the tokens at these places. A word's bytes, and its end, are as likely as they are in the vocabulary."""
     if not tokeniser.whole_words:
         return np.full(len(places), _CHARACTER_LOSS)
-    tokens = tokeniser.as_read(chunk.decode()).replace("\n", " </s> ").encode().split()
-    words = [tokens[place] for place in places.tolist()]
-    spelled = np.frombuffer(b"\n".join([*words, b""]), np.uint8)
-    starts = np.cumsum([0, *(len(word) + 1 for word in words[:-1])])
-    losses = np.add.reduceat(_byte_losses(tokeniser.data)[spelled], starts)
-    return np.where([word == UNKNOWN_WORD.encode() for word in words], 0, losses)  # That has no spelling.
+    text = np.frombuffer(chunk if chunk.isascii() else tokeniser.as_read(chunk.decode()).encode(), np.uint8)
+    spaces = (text == ord(" ")) | (text - ord("\t") < 5)  # ASCII has five more, from the tab on.
+    after_space = np.concatenate([[True], spaces[:-1]])
+    is_token = (after_space & ~spaces) | (text == ord("\n"))
+    starts = np.flatnonzero(is_token)[places]
+    word_ends = np.flatnonzero(spaces & ~after_space)
+    lengths = word_ends[np.searchsorted(word_ends, starts)] - starts
+    firsts = np.cumsum(lengths) - lengths
+    spelled = text[np.repeat(starts - firsts, lengths) + np.arange(lengths.sum())]  # All the words' bytes, in a row.
+    byte_losses = _byte_losses(tokeniser.data)
+    losses = np.add.reduceat(byte_losses[spelled], firsts) + byte_losses[ord("\n")]
+    alike = np.flatnonzero(lengths == len(_UNKNOWN_BYTES))
+    is_literal = (text[starts[alike, None] + np.arange(len(_UNKNOWN_BYTES))] == _UNKNOWN_BYTES).all(1)
+    losses[alike[is_literal]] = 0  # The text's own `<unk>` has no spelling.
+    return losses
 
 
 @lru_cache(1)
