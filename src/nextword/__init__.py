@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from nextword.models.ngram import NgramModel as NgramModel
     from nextword.models.translator import Translator as Translator
     from nextword.tasks.comparison.compare import compare as compare
+    from nextword.tasks.documents.document import translate_document as translate_document
     from nextword.tasks.mixing import mix as mix
     from nextword.training.train import train_language_model as train_language_model
     from nextword.training.train import train_translator as train_translator
@@ -38,6 +39,7 @@ _HOMES = {
     "mix": "tasks.mixing",
     "train_language_model": "training.train",
     "train_translator": "training.train",
+    "translate_document": "tasks.documents.document",
 }
 __all__ = list(_HOMES)
 
