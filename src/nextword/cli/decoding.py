@@ -69,7 +69,10 @@ def generate(
 
 def translate(
     model: c.ModelPath,
-    inputs: c.Inputs = None,
+    inputs: Annotated[
+        list[Path] | None,
+        typer.Argument(metavar="[FILE]...", help="Lines, records or documents, or folders. Default: standard input."),
+    ] = None,
     n_best: Annotated[int | None, typer.Option(help="Give the N best translations, with their scores.")] = None,
     prefix: Annotated[str, typer.Option(help="Begin every translation with this text.")] = "",
     glossary: c.Glossary = None,
@@ -79,17 +82,18 @@ def translate(
     confidence: Confidence = False,
     attention: Annotated[bool, typer.Option("--attention", help="Give the attention weights, in JSON.")] = False,
     trace: Trace = False,
-    encoding: c.Encoding = "utf-8",
     json: c.Json = False,
     *,
+    reader: c.Reader,
     many: ManyFiles,
     decoding: DecodeOptions,
     hardware: Hardware,
 ) -> None:
-    """Translate each line: by a beam of 5, by argmax (--beam 1) or by sampling."""
+    """Translate lines, records, or PO, XLIFF, SRT, WebVTT, Markdown and HTML documents."""
     from nextword.tasks.many_files import run_job
     from nextword.tasks.translating import TranslateJob
 
+    reader.files()  # It refuses the options that are for pairs.
     job = TranslateJob(
         model=model,
         ensemble=tuple(ensemble or ()),
@@ -103,7 +107,7 @@ def translate(
         trace=trace,
         confidence=confidence,
         json=json or confidence or attention or trace,
-        encoding=encoding,
+        reading=reader.given,
         hardware=hardware,
     )
     emit_bytes(run_job(job, inputs or [Path("-")], many))

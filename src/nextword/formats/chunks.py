@@ -67,7 +67,17 @@ def decode_chunks(
 
 
 def decode_whole(data: bytes, name: str, encoding: str) -> str:
-    return b"".join(decode_chunks(iter([data]), name, encoding, len(data), of_records=True)).decode()
+    chunks = decode_chunks(iter([data]), name, encoding, 4 * len(data), of_records=True)  # UTF-8 may be longer.
+    try:
+        return b"".join(chunks).decode()
+    except UnicodeDecodeError:
+        raise NextwordError(f"{name} holds a lone surrogate, so it is not valid Unicode.") from None
+
+
+def decode_exactly(data: bytes, name: str, encoding: str) -> str:
+    """With the refusals of `decode_whole`, but the text keeps its line ends and its byte-order mark."""
+    decode_whole(data, name, encoding)
+    return data.decode(_codec_for(data, encoding))
 
 
 def _codec_for(start: bytes, encoding: str) -> str:

@@ -9,8 +9,8 @@ from nextword.formats.names import same_language
 from nextword.formats.records import Records, records_of
 
 _XML_LANG = "{http://www.w3.org/XML/1998/namespace}lang"
-_CODES = ("bpt", "ept", "ph", "it", "ut")  # Inline elements that hold the first document's markup, and not its text.
-_UNTRANSLATED = ("new", "needs-translation")
+CODES = ("bpt", "ept", "ph", "it", "ut")  # Inline elements that hold the first document's markup, and not its text.
+UNTRANSLATED = ("new", "needs-translation")
 
 
 def tmx(file: TextFile) -> Records:
@@ -43,7 +43,7 @@ def xliff(file: TextFile) -> Records:
                 declared.get("target-language") or declared.get("trgLang"),
             )
             target = element.find("{*}target")
-            if target is not None and target.get("state") in _UNTRANSLATED:
+            if target is not None and target.get("state") in UNTRANSLATED:
                 target = None
             texts = _text(element.find("{*}source")), _text(target)
             yield {"id": element.get("id") or element.getparent().get("id"), "translation": _by(languages, texts)}
@@ -115,6 +115,6 @@ def _name(element: Any) -> str:
 
 
 def _text(element: Any) -> str:
-    if element is None or _name(element) in _CODES:
+    if element is None or _name(element) in CODES:
         return ""
     return "".join([element.text or "", *(_text(child) + (child.tail or "") for child in element)])

@@ -1,6 +1,5 @@
 """The routes of LibreTranslate's API: /translate, /detect, /languages and /frontend/settings."""
 
-import html
 import re
 from collections.abc import Iterator, Mapping
 from typing import Any, Literal
@@ -12,17 +11,15 @@ from nextword import limits
 from nextword.errors import NextwordError
 from nextword.models.results import Output
 from nextword.models.translator import Translator
+from nextword.tasks.documents.document import Document
+from nextword.tasks.documents.translation import Translated
+from nextword.threads import stop_if_abandoned
 from nextword.web.guard import parameters
 from nextword.web.service import Answer, Service, as_list
 
 _ANY = "und"  # ISO 639's code for a language that is not determined.
 _TYPING_PAUSE_MILLISECONDS = 500  # That a client waits for, before it translates what was typed.
 _LINE_ENDS = re.compile(r"(\r?\n)")
-_MARKUP = re.compile(
-    r"""(<(?:script|style)\b.*?(?:</(?:script|style)\s*>|\Z)|<!--.*?(?:-->|\Z)"""
-    r"""|<[a-z/!?](?:[^>"']|"[^"]*+"?|'[^']*+'?)*+>?)""",
-    re.DOTALL | re.IGNORECASE,
-)
 
 
 class TextRequest(BaseModel):
@@ -72,10 +69,11 @@ def add_routes(app: FastAPI, service: Service, needs_key: bool) -> None:
 
     @app.post("/translate", tags=["LibreTranslate"], openapi_extra=_described(TranslationRequest))
     async def translate_text(request: Request) -> Response:
-        """Each line of `q` is translated; in HTML, each stretch of text between tags."""
+        """Each line of `q` is translated; HTML is translated as a document."""
         asked = TranslationRequest.model_validate(await _given(request))
         name = asked.model or _choose(pairs, asked.source, asked.target)
-        versions = await _translate(service, service.find(name, Translator), asked)
+        translate = _translate_pages if asked.format == "html" else _translate_lines
+        versions = await translate(service, service.find(name, Translator), as_list(asked.q), asked.alternatives + 1)
         answer: dict[str, Any] = {"translatedText": [each[0] for each in versions]}
         if asked.alternatives:
             answer["alternatives"] = [each[1:] for each in versions]
@@ -128,31 +126,43 @@ def _choose(pairs: Mapping[str, list[str]], source: str, target: str) -> str:
     return fitting[0]
 
 
-async def _translate(service: Service, model: Translator, asked: TranslationRequest) -> list[list[str]]:
-    """For each text of `q`, its translations, best first."""
-    is_html = asked.format == "html"
-    separators = _MARKUP if is_html else _LINE_ENDS
-    documents = [separators.split(text) for text in as_list(asked.q)]
+async def _translate_pages(service: Service, model: Translator, texts: list[str], count: int) -> list[list[str]]:
+    """For each page, the page with its best translations, then with its second best, and so on."""
+    if count * sum(map(len, texts)) > limits.REQUEST_WORK:
+        raise NextwordError(f"The request is over the server's limit of {limits.REQUEST_WORK:,} versions times length.")
+    pages = [Document(text, "html") for text in texts]
+    sources = await service.batcher.call(lambda: [page.sources() for page in pages])
+    lines = list(dict.fromkeys(line for own in sources for line in own))
+    found = dict(zip(lines, await service.translate(model, lines, _texts, n_best=count if count > 1 else None)))
+
+    def versions(page: Document, own: list[str]) -> Iterator[str]:
+        for rank in range(max((len(found[line]) for line in own), default=1)):
+            stop_if_abandoned()
+            yield page.with_answers({line: Translated(_ranked(found[line], rank)) for line in own}).text
+
+    return await service.batcher.call(lambda: [list(versions(page, own)) for page, own in zip(pages, sources)])
+
+
+async def _translate_lines(service: Service, model: Translator, texts: list[str], count: int) -> list[list[str]]:
+    """For each text, its translations, best first."""
+    documents = [_LINE_ENDS.split(text) for text in texts]
     lines = [part for parts in documents for part in parts[::2] if part.strip()]
-    if is_html:
-        lines = [html.unescape(line) for line in lines]
-    found = iter(
-        await service.translate(model, lines, _texts, n_best=asked.alternatives + 1 if asked.alternatives else None)
-    )
-    return [_versions(parts, found, is_html) for parts in documents]
+    found = iter(await service.translate(model, lines, _texts, n_best=count if count > 1 else None))
+    return [_versions(parts, found) for parts in documents]
 
 
-def _versions(parts: list[str], found: Iterator[list[str]], is_html: bool) -> list[str]:
-    """The document with each text's best translation, then with its second best, and so on. Odd parts stay."""
+def _versions(parts: list[str], found: Iterator[list[str]]) -> list[str]:
+    """The text with each line's best translation, then with its second best, and so on."""
     choices = []
-    for place, part in enumerate(parts):
-        if place % 2 or not part.strip():
+    for part in parts:
+        if part.strip():
+            before, _, after = part.partition(part.strip())
+            choices.append([before + text + after for text in next(found)])
+        else:
             choices.append([part])
-            continue
-        translations = next(found)
-        if is_html:
-            translations = [html.escape(text, quote=False) for text in translations]
-        before, _, after = part.partition(part.strip())
-        choices.append([before + text + after for text in translations])
     ranks = range(max(map(len, choices)))
-    return ["".join(each[min(rank, len(each) - 1)] for each in choices) for rank in ranks]
+    return ["".join(_ranked(each, rank) for each in choices) for rank in ranks]
+
+
+def _ranked(texts: list[str], rank: int) -> str:
+    return texts[min(rank, len(texts) - 1)]

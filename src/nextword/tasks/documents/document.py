@@ -10,16 +10,15 @@ from typing import TYPE_CHECKING, Unpack
 
 from nextword import limits
 from nextword.errors import NextwordError, log, plural, without_notices
-from nextword.formats.chunks import _codec_for as codec_for
-from nextword.formats.chunks import batched, decode_whole, join_lines
+from nextword.formats.chunks import batched, decode_exactly, join_lines
 from nextword.formats.files import AnyPath, TextFile, with_defaults
-from nextword.tasks.documents.translation import Answer, Fault, LineWarning, Translation
+from nextword.tasks.documents.translation import Fault, LineWarning, Translated, Translation
 
 if TYPE_CHECKING:
     from nextword.models.translator import TranslateKeywords, Translator
 
 # By suffix, or by the name that --format gives: the module beside this one, and its function.
-FORMATS = {
+DOCUMENT_FORMATS = {
     "po": "po.rewrite",
     "pot": "po.rewrite",
     "xlf": "xliff.rewrite",
@@ -42,6 +41,9 @@ class TranslatedDocument:
     text: str
     warnings: list[LineWarning]
 
+    def to_json(self) -> dict[str, object]:
+        return {"text": self.text, "warnings": [warning._asdict() for warning in self.warnings]}
+
     def __str__(self) -> str:
         return self.text
 
@@ -49,7 +51,7 @@ class TranslatedDocument:
 class Document:
     def __init__(self, text: str, kind: str, name: str = "The document") -> None:
         self.text, self.name = text, name
-        module, function = FORMATS[kind].split(".")
+        module, function = DOCUMENT_FORMATS[kind].split(".")
         self._rewrite: Callable[[str, Translation], str] = getattr(import_module(f".{module}", __package__), function)
 
     def sources(self) -> list[str]:
@@ -58,7 +60,7 @@ class Document:
         self._pass(translation)
         return list(translation.sources)
 
-    def with_answers(self, answers: Mapping[str, Answer], language: str | None = None) -> TranslatedDocument:
+    def with_answers(self, answers: Mapping[str, Translated], language: str | None = None) -> TranslatedDocument:
         translation = Translation(answers, language)
         text = self._pass(translation)
         return TranslatedDocument(text, sorted(set(translation.warnings)))
@@ -87,8 +89,9 @@ def translate_document(
     with without_notices():
         for batch in batched(source.sources(), _BATCH):
             for line, output in zip(batch, model.translate(batch, **options)):
-                answers[line] = Answer(output.text, getattr(output, "warnings", ()))
-    translated = source.with_answers(answers, (model.manifest.languages or [None, None])[1])
+                answers[line] = Translated(output.text, getattr(output, "warnings", ()))
+    languages = model.manifest.languages
+    translated = source.with_answers(answers, languages[1] if languages else None)
     _notice(source.name, translated.warnings)
     return translated
 
@@ -113,8 +116,8 @@ def _document(given: AnyPath | TextFile, format: str | None) -> Document:
     if not isinstance(given, str | os.PathLike | TextFile):
         raise NextwordError(f"Expected a document or its path, not {type(given).__name__}.")
     file = with_defaults(given if isinstance(given, TextFile) else TextFile(given), format=format)
-    if file.kind not in FORMATS:
-        raise NextwordError(f"Say what kind of document it is: --format takes one of {', '.join(FORMATS)}.")
+    if file.kind not in DOCUMENT_FORMATS:
+        raise NextwordError(f"Say what kind of document it is: --format takes one of {', '.join(DOCUMENT_FORMATS)}.")
     if not (format and isinstance(given, str)) or os.path.exists(given):
         return Document(_read(file), file.kind, str(file))
     _check_size(len(join_lines([given], limits.DOCUMENT_BYTES * 4)) - 1, "The document")
@@ -133,15 +136,14 @@ def _read(file: TextFile) -> str:
     with file.opened() as stream:
         data = stream.read(limits.DOCUMENT_BYTES + 1)
     _check_size(len(data), str(file))
-    module = import_module(f".{FORMATS[file.kind].partition('.')[0]}", __package__)
+    module = import_module(f".{DOCUMENT_FORMATS[file.kind].partition('.')[0]}", __package__)
     declaration: re.Pattern[str] | None = getattr(module, "ENCODING", None)
     encoding = file.encoding
     if declaration and encoding == "utf-8" and (found := declaration.search(data.decode("latin-1"))):
         declared = webencodings.lookup(found["encoding"])
         if declared and not declared.name.startswith("utf-16"):  # It could not have been read as Latin-1 if it were.
             encoding = declared.codec_info.name
-    decode_whole(data, str(file), encoding)  # For its refusals. It would tidy the line ends.
-    text = data.decode(codec_for(data, encoding))
+    text = decode_exactly(data, str(file), encoding)
     if not data.startswith(codecs.BOM_UTF8) or file.kind in ("po", "pot"):  # msgfmt takes no byte-order mark.
         text = text.removeprefix(_MARK)
     if declaration and (found := declaration.search(text)) and found["encoding"].upper() not in ("UTF-8", "CHARSET"):

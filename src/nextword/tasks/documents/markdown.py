@@ -8,15 +8,15 @@ from markdown_it.token import Token
 
 from nextword.tasks.documents.html import Page
 from nextword.tasks.documents.markdown_inline import Paragraph, parser
+from nextword.tasks.documents.pieces import lines_of
 from nextword.tasks.documents.translation import Translation
 
-_LINE = re.compile(r"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+")
 _FRONT_MATTER = re.compile(r"(---|\+\+\+)[ \t]*\r?\n(?![ \t]*\r?\n).*?^(?:\1|\.\.\.)[ \t]*\r?$", re.DOTALL | re.M)
 
 
 def rewrite(text: str, translation: Translation) -> str:
     front_matter = found[0] if (found := _FRONT_MATTER.match(text)) else ""
-    line_starts = [0, *itertools.accumulate(map(len, _LINE.findall(text)))]
+    line_starts = [0, *itertools.accumulate(map(len, lines_of(text)))]
     page, references = Page(translation), dict[str, Any]()
     tokens = parser().parse("\n" * front_matter.count("\n") + text[len(front_matter) :], references)
     parts, done = [], 0
@@ -34,7 +34,10 @@ def rewrite(text: str, translation: Translation) -> str:
             source, translated = source.replace("|", "\\|"), translated.replace("|", "\\|")
         if spans := _spans(text, source.split("\n"), line_starts[first : last + 1], done, is_cell):
             start, end = spans[0][0], spans[-1][1]
-            parts += [text[done:start], text[start:end] if translated == source else _laid_over(text, spans, translated)]
+            parts += [
+                text[done:start],
+                text[start:end] if translated == source else _laid_over(text, spans, translated),
+            ]
             done = end
     return "".join(parts) + text[done:]
 

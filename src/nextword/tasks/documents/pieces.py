@@ -1,5 +1,6 @@
 """A paragraph of any format, as a list of words, spaces and markup."""
 
+import io
 import itertools
 import re
 from collections import Counter
@@ -33,6 +34,11 @@ LONE = (Role.WORD, Role.POINT)
 _SPACES = re.compile(r"([ \t\r\n]+)")
 
 
+def lines_of(text: str) -> list[str]:
+    """Each with its LF, CRLF or CR."""
+    return io.StringIO(text, newline="").readlines()
+
+
 def text_pieces(text: str, line_end: Role = Role.WRAP) -> list[Piece]:
     pieces = []
     for part in filter(None, _SPACES.split(text)):
@@ -44,7 +50,10 @@ def text_pieces(text: str, line_end: Role = Role.WRAP) -> list[Piece]:
 
 
 def split_pieces(
-    text: str, pattern: re.Pattern[str], markup: Callable[[str], Piece], rest: Callable[[str], list[Piece]] = text_pieces
+    text: str,
+    pattern: re.Pattern[str],
+    markup: Callable[[str], Piece],
+    rest: Callable[[str], list[Piece]] = text_pieces,
 ) -> list[Piece]:
     """Each match of the pattern as one piece of markup, and what lies between them as text."""
     pieces, done = [], 0

@@ -112,7 +112,9 @@ def _completed(header: str, translation: Translation, untranslated: list[Entry])
     if (rule or plurals) and not _plural_forms(rule):
         language = _field(header, "Language")
         if plurals and not language:
-            translation.warn(plurals[0].line, "neither the header nor the model names a language, so plurals get two forms")
+            translation.warn(
+                plurals[0].line, "neither the header nor the model names a language, so plurals get two forms"
+            )
         header = _with_field(header, "Plural-Forms", _plural_rule(language))
     return header
 
@@ -197,5 +199,7 @@ def _spelled(keyword: str, text: str) -> str:
 def _marked_fuzzy(entry: Entry, newline: str) -> str:
     comments, flags = entry.comments, entry.flags_line
     if flags:
-        return comments if "fuzzy" in flags[0] else f"{comments[: flags.start()]}#, fuzzy{comments[flags.start() + 1 :]}"
+        return (
+            comments if "fuzzy" in flags[0] else f"{comments[: flags.start()]}#, fuzzy{comments[flags.start() + 1 :]}"
+        )
     return f"{comments}#, fuzzy{newline}"

@@ -7,12 +7,12 @@ import re
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
-from nextword.formats.speech import _STYLING as STYLING
-from nextword.formats.speech import TIMING
+from nextword.formats.subtitles import STYLING, find_cues
 from nextword.tasks.documents.pieces import (
     Piece,
     Role,
     is_words,
+    lines_of,
     peeled,
     split_pieces,
     text_pieces,
@@ -24,8 +24,6 @@ from nextword.tasks.documents.wrapping import ends_sentence, joined, shared_out,
 
 _PAUSE_SECONDS = 2.0  # After a longer pause, a cue begins a new sentence.
 _RUN_CUES = 6  # The most that are translated together.
-_LINE = re.compile(r"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+")
-_TIME = re.compile(r"([\d:]+)[.,:](\d+)")
 _MARKUP = re.compile(rf"<rt\b[^<>]*>[^<>]*(?:</rt>)?|{STYLING.pattern}")  # A ruby's reading is not for translating.
 _NEW_SPEAKER = r"(?:[-–—]|&gt;&gt;|>>)[ \t]*|<v[ .][^<>]*>"
 _TURN = re.compile(rf"^(?=(?:{STYLING.pattern}|[ \t])*?(?:{_NEW_SPEAKER}))", re.MULTILINE)
@@ -63,16 +61,13 @@ rewrite_webvtt = functools.partial(rewrite, is_webvtt=True)
 
 
 def _turns(text: str, read: Callable[[str], str]) -> Iterator[Turn]:
-    lines = _LINE.findall(text)
+    lines = lines_of(text)
     line_starts = [0, *itertools.accumulate(map(len, lines))]
-    timings = [number for number, line in enumerate(lines) if "-->" in line and TIMING.fullmatch(line.strip())]
-    if not timings and text.strip() and not text.startswith("WEBVTT"):
+    cues = list(find_cues(lines))
+    if not cues and text.strip() and not text.startswith("WEBVTT"):
         raise Fault(1, "begins a file with no subtitles in it. To translate it as plain lines, give --format txt")
-    for timing, next_timing in itertools.pairwise([*timings, len(lines)]):
+    for timing, last in cues:
         first = timing + 1
-        last = next((number for number in range(first, next_timing) if not lines[number].strip("\r\n")), next_timing)
-        if first < last == next_timing < len(lines) and lines[last - 1].strip().isdecimal():
-            last -= 1  # The next cue's number, with no blank line before it.
         begins, ends = map(_seconds, lines[timing].split("-->")[:2])
         start = line_starts[first]
         for raw in _TURN.split(text[start : line_starts[last]]):
@@ -85,9 +80,11 @@ def _turns(text: str, read: Callable[[str], str]) -> Iterator[Turn]:
 
 
 def _seconds(time: str) -> float:
-    whole, fraction = next(_TIME.finditer(time)).groups()
-    parts = reversed(whole.split(":")[-3:])
-    return sum(float(part or 0) * 60**place for place, part in enumerate(parts)) + float(f"0.{fraction}")
+    """SRT has a comma before the milliseconds, and WebVTT a full stop. Some programs write a colon."""
+    clock, _, fraction = time.split()[0].replace(",", ".").partition(".")
+    parts = reversed(re.findall(r"\d{1,9}", clock)[:3])
+    seconds = sum(int(part) * 60**place for place, part in enumerate(parts))
+    return seconds + (float(f"0.{fraction}") if fraction.isdecimal() else 0)
 
 
 def _pieces(raw: str, read: Callable[[str], str]) -> list[Piece]:

@@ -13,7 +13,7 @@ from nextword.tasks.documents.wrapping import segments_of, unwrapped, wrapped_li
 LEFT_AS_IT_WAS = "the translation lost its text or markup, so the source was kept"
 
 
-class Answer(NamedTuple):
+class Translated(NamedTuple):
     text: str
     warnings: Sequence[str] = ()
 
@@ -37,7 +37,7 @@ class Translation:
     batches. A second pass writes the answers in. So what a format asks must not depend on an earlier answer.
     """
 
-    def __init__(self, answers: Mapping[str, Answer] | None = None, language: str | None = None) -> None:
+    def __init__(self, answers: Mapping[str, Translated] | None = None, language: str | None = None) -> None:
         self.answers = answers
         self.language = language  # The target's, if the model records it.
         self.sources: dict[str, None] = {}  # Each once, in order.

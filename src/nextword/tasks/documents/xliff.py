@@ -7,8 +7,7 @@ from xml.parsers import expat
 from xml.sax.saxutils import escape, quoteattr
 
 from nextword import limits
-from nextword.formats.translations import _CODES as CODES
-from nextword.formats.translations import _UNTRANSLATED as UNTRANSLATED
+from nextword.formats.translations import CODES, UNTRANSLATED
 from nextword.tasks.documents.pieces import Piece, Role, text_pieces, word, written
 from nextword.tasks.documents.translation import Fault, Translation
 
