@@ -89,7 +89,7 @@ def translate_document(
     with without_notices():
         for batch in batched(source.sources(), _BATCH):
             for line, output in zip(batch, model.translate(batch, **options)):
-                answers[line] = Translated(output.text, getattr(output, "warnings", ()))
+                answers[line] = Translated(output.text, output.warnings)
     languages = model.manifest.languages
     translated = source.with_answers(answers, languages[1] if languages else None)
     _notice(source.name, translated.warnings)

@@ -10,9 +10,7 @@ from nextword.tasks.documents.pieces import (
     partners,
     roles_in_sentence,
     split_pieces,
-    text_pieces,
     word,
-    written,
 )
 
 _TAG = re.compile(r"</?g\d+>|<x\d+/>")
@@ -24,10 +22,11 @@ class Tagged:
     def __init__(self, pieces: list[Piece]) -> None:
         self.markup: dict[str, list[Piece]] = {}  # What each tag stands for, in the source's order.
         self._halves: set[str] = set()  # Lone tags for half of a pair, whose other half is in another segment.
-        self._lookalikes = set(_TAG.findall(written(pieces)))  # The user's own text, which stays text.
-        taken = {tag.strip("</gx>") for tag in self._lookalikes}
-        numbers = (number for number in map(str, itertools.count(1)) if number not in taken)
-        partner, roles = partners(pieces), roles_in_sentence(pieces)
+        pieces = _with_whole_words(pieces)
+        partner, roles, numbers = partners(pieces), roles_in_sentence(pieces), itertools.count(1)
+        for place, piece in enumerate(pieces):
+            if piece.role is Role.TEXT and _TAG.search(piece.text):  # The user's own `<g1>` must stay text.
+                roles[place] = Role.WORD
         parts, open_numbers = [], []
         for is_lone, run in itertools.groupby(range(len(pieces)), lambda place: roles[place] in LONE):
             places = list(run)
@@ -52,16 +51,11 @@ class Tagged:
 
     def restored(self, translation: str) -> list[Piece] | None:
         """The translation with the markup in place of its tags. None if they are not all there, nested as they were."""
-        tags = [tag for tag in _TAG.findall(translation) if tag not in self._lookalikes]
+        tags = _TAG.findall(translation)
         if sorted(tags) != sorted(self.markup) or self._nesting(tags) != self._nesting(list(self.markup)):
             return None
-        pieces = []
-        for piece in split_pieces(translation, _TAG, word):
-            if piece.role is Role.WORD:
-                pieces += self.markup.get(piece.text) or text_pieces(piece.text)
-            else:
-                pieces.append(piece)
-        return pieces
+        pieces = split_pieces(translation, _TAG, word)
+        return [part for piece in pieces for part in self.markup.get(piece.text, [piece])]
 
     def _nesting(self, tags: list[str]) -> tuple[dict[str, str], list[str]]:
         """The pair that each tag is directly inside, and the order of the halves. Other lone tags may go anywhere."""
@@ -74,6 +68,14 @@ class Tagged:
             elif tag.startswith("</") and stack[-1]:
                 stack.pop()
         return inside, [tag for tag in tags if tag in self._halves]
+
+
+def _with_whole_words(pieces: list[Piece]) -> list[Piece]:
+    """A format may give a word in parts, such as on either side of an escape."""
+    whole = []
+    for is_text, run in itertools.groupby(pieces, lambda piece: piece.role is Role.TEXT):
+        whole += [Piece(Role.TEXT, "".join(piece.text for piece in run))] if is_text else run
+    return whole
 
 
 def tidy(text: str) -> str:

@@ -130,6 +130,8 @@ def _translated(unit: Element, data: bytes, translation: Translation, is_version
     assert source
     warnings, pieces = len(translation.warnings), list(_pieces(source, data))
     content = written(translation.of(pieces, source.line), escape)
+    if b"\r\n" in data[unit.start : unit.end]:  # XML gives every line end in a text as LF.
+        content = re.sub(r"\r?\n", "\r\n", content)
     is_doubtful = len(translation.warnings) > warnings
     state: dict[str, str | None] = {}
     if not is_version_2:
