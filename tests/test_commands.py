@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 import subprocess
 import sys
 
@@ -98,9 +99,8 @@ def test_score_filters_text_and_json_lines(name, cli, write, folders):
     )
     _, twice, once = objects(cli("score", model, write("j", records), "--field", "text", "--json", "--words"))
     assert twice["logprob"] == pytest.approx(2 * once["logprob"], abs=1e-4) and len(twice["words"]) == 10
-    assert "line 4, is not valid JSON" in cli(
-        "score", model, write("j", [*records, "{"]), "--field", "text", fails=True
-    )
+    assert len(cli("score", model, write("j", [*records, "{"]), "--field", "text").splitlines()) == 3
+    assert "line 4, is not valid JSON" in cli.err
     assert "'body'" in cli("score", model, write("j", records), "--field", "body", fails=True)
 
 
@@ -160,9 +160,16 @@ def test_the_locale_does_not_matter(folders):
     assert json.loads(run_command("score", folders / "ngram", "--json", text="café\n", **plain).stdout)["oov"] == 0
 
 
-def test_the_demo_translates_sentences_that_it_never_saw(cli):
+def test_the_demo_translates_sentences_that_it_never_saw(cli, monkeypatch):
     train, held_out = grammar.split()
     assert held_out[0] == ("Zaid slapped Khalid", "زید نے خالد کو تھپڑ مارا")
     assert not dict(train).keys() & dict(held_out).keys()
-    shown = cli("demo", "--seconds", 2)
-    assert "synthetic" in shown and "Zaid slapped Khalid → " in shown and "nextword train --source" in shown
+
+    def by_steps(pairs, minutes, **options):  # A budget of time would make the result depend on the machine's load.
+        return nextword.train_translator(pairs, steps=500, embedding=64, **options)
+
+    monkeypatch.setattr("nextword.demo.train_translator", by_steps)
+    shown = cli("demo", "--seconds", 2, "--threads", 1)
+    assert all(f"  {english} → {urdu}\n" in shown for english, urdu in held_out[: len(grammar.SHOWN)]), shown
+    assert int(re.search(r"Exactly right on (\d+)%", shown)[1]) >= 95
+    assert "synthetic" in shown and "nextword train --source" in shown
