@@ -1,8 +1,9 @@
 """From a user's decoding options to a search, for language models and translators alike."""
 
+import copy
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cache, partial
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -19,6 +20,7 @@ from nextword.search.sampling import ARGMAX, Sampler, row_generators, sample, sa
 from nextword.text.tokens import END, Floats, Ids, Tokeniser, split_ids
 
 Trace = list[TraceStep]
+_CHOICES = 5
 
 
 class SearchKeywords(DecodeKeywords, total=False):
@@ -45,10 +47,30 @@ class Search:
         self.min_length = min_length if options.min_length is None else options.min_length
         self.length_penalty = model.length_penalty if options.length_penalty is None else options.length_penalty
         self.banned = Phrases(model.tokeniser, options.ban) if options.ban else None
+        self.no_repeat, self.must_find = options.no_repeat, True
         self.sampler = ARGMAX
         if not self.beam:
             temperature = 1.0 if options.temperature is None else options.temperature
             self.sampler = Sampler(temperature, options.top_k, options.top_p or 1.0)
+
+    def on(self, predictor: Predictor) -> Self:
+        search = copy.copy(self)
+        search.predictor = predictor
+        return search
+
+    def after_prefix(self) -> Self:
+        """The search for the rest of an output, which may be nothing."""
+        search = copy.copy(self)
+        search.min_length = self.options.min_length or 0
+        return search
+
+    def constrained(self, no_repeat: int | None, min_length: int) -> Self:
+        """A beam search that gives several outputs to choose from, or none where the constraints cannot be met."""
+        search = copy.copy(self)
+        search.beam, search.outputs = max(self.beam, _CHOICES), max(self.outputs, _CHOICES)
+        search.no_repeat, search.min_length = self.no_repeat or no_repeat, max(self.min_length, min_length)
+        search.must_find = False
+        return search
 
     def _rules(self, usual_lengths: Sequence[int], required: Sequence[Sequence[str]] = ()) -> Rules:
         phrases = None
@@ -59,9 +81,7 @@ class Search:
             usual_lengths = [length + sum(map(len, each.tokens)) for length, each in zip(usual_lengths, phrases)]
         usual_lengths = [max(length, self.min_length) for length in usual_lengths]
         max_lengths = [self.options.max_length or length for length in usual_lengths]
-        return Rules(
-            self.tokeniser, max_lengths, self.min_length, self.options.no_repeat, self.banned, phrases, usual_lengths
-        )
+        return Rules(self.tokeniser, max_lengths, self.min_length, self.no_repeat, self.banned, phrases, usual_lengths)
 
     def _generators(self, sources: Sequence[Ids], numbers: Sequence[int]) -> Sequence[np.random.Generator]:
         if self.sampler.greedy:
@@ -100,7 +120,7 @@ class Search:
         spellings_repeat = self.outputs > 1 and self.tokeniser.byte_tokens
         wanted = 2 * self.outputs if spellings_repeat else self.outputs
         found = beam_search(self.predictor, sources, prompt, rules, self.beam, wanted, self.length_penalty, traces)
-        if not all(found):
+        if self.must_find and not all(found):
             raise NextwordError("No output can meet the required phrases, the bans and the length limits at once.")
         outputs = [[hypothesis.tokens for hypothesis in hypotheses] for hypotheses in found]
         return [self._distinct(each)[: self.outputs] for each in outputs] if spellings_repeat else outputs

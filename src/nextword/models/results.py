@@ -86,6 +86,9 @@ class Output:
         self.trace: list[TraceStep] | None = None  # With `trace`: each step of the beam search.
         self.attention: Floats | None = None  # With `attention`: [output tokens, source tokens].
         self.source_tokens: list[str] | None = None  # With `attention`.
+        self.warnings: list[str] = []  # The checks that a translation failed.
+        self.sentences: list[Output] = []  # If the line has several: each one's own output.
+        self.copied: dict[int, str] = {}  # The text that each of a sentence's marker tokens stands for.
         self._tokeniser = tokeniser
         self._logprobs: Callable[[], Floats] | Floats = logprobs
 
@@ -97,28 +100,39 @@ class Output:
     def logprob(self) -> float:
         return float(self.token_logprobs.sum(dtype=float))
 
+    def _label(self, token: int) -> str:
+        return self.copied.get(token) or self._tokeniser.label(token)
+
+    @property
+    def tokens(self) -> list[str]:
+        """The tokens as people see them."""
+        return [sentence._label(token) for sentence in self.sentences or [self] for token in sentence.ids]
+
     @property
     def confidence(self) -> list[tuple[str, float]]:
         """Each token, with its probability."""
-        return [(self._tokeniser.label(token), math.exp(each)) for token, each in zip(self.ids, self.token_logprobs)]
+        return [(token, math.exp(each)) for token, each in zip(self.tokens, self.token_logprobs)]
 
     @property
     def word_confidence(self) -> list[tuple[str, float]]:
         """Each word, with the product of its tokens' probabilities. Without spaces, each run of whole characters."""
+        if self.sentences:
+            return [word for sentence in self.sentences for word in sentence.word_confidence]
         words: list[tuple[bytes, float]] = []
         for token, logprob in zip(self.ids, self.token_logprobs.tolist()):
             spelled, before = (b"", 0.0) if self._tokeniser.word_breaks[token] or not words else words.pop()
-            words.append((spelled + self._tokeniser.pieces[token], before + logprob))
+            piece = self.copied[token].encode() if token in self.copied else self._tokeniser.pieces[token]
+            words.append((spelled + piece, before + logprob))
         return [(nfc(word.decode(errors="replace").strip()), math.exp(total)) for word, total in words if word.strip()]
 
     def pictures(self) -> dict[str, str]:
         """The ranked outputs, and the attention map and the search tree if they were asked for."""
-        label = self._tokeniser.label
         drawn = {"outputs": ranked([(each.word_confidence, each.logprob) for each in self.alternatives or [self]])}
         if self.attention is not None and self.source_tokens:
-            drawn["attention"] = attention_map(self.source_tokens, list(map(label, self.ids)), self.attention)
+            drawn["attention"] = attention_map(self.source_tokens, self.tokens, self.attention)
         if self.trace:
-            drawn["tree"] = beam_tree(self.trace, self.ids, label)
+            traced = self.sentences or [self]
+            drawn["tree"] = "".join(beam_tree(each.trace, each.ids, each._label) for each in traced if each.trace)
         return drawn
 
     def picture(self) -> str:
@@ -128,7 +142,7 @@ class Output:
         return standalone(self.picture())
 
     def to_json(self, confidence: bool = False) -> dict[str, Any]:
-        figures: dict[str, Any] = {"text": self.text, "logprob": finite(self.logprob)}
+        figures: dict[str, Any] = {"text": self.text, "logprob": finite(self.logprob), "warnings": self.warnings}
         if confidence:
             figures["confidence"] = [{"token": token, "probability": each} for token, each in self.confidence]
         if self.alternatives:
@@ -136,15 +150,16 @@ class Output:
                 {"text": each.text, "logprob": finite(each.logprob)} for each in self.alternatives
             ]
         if self.attention is not None:
-            target = list(map(self._tokeniser.label, self.ids))
-            figures["attention"] = {"source": self.source_tokens, "target": target, "weights": self.attention.tolist()}
+            weights = self.attention.tolist()
+            figures["attention"] = {"source": self.source_tokens, "target": self.tokens, "weights": weights}
         if self.trace is not None:
             figures["trace"] = [
                 {
-                    name: [each._asdict() | {"token": self._tokeniser.label(each.token)} for each in branches]
+                    name: [each._asdict() | {"token": sentence._label(each.token)} for each in branches]
                     for name, branches in step._asdict().items()
                 }
-                for step in self.trace
+                for sentence in self.sentences or [self]
+                for step in sentence.trace or ()
             ]
         return figures
 

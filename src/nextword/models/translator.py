@@ -1,8 +1,8 @@
 """A translator, with strings in and out."""
 
 import itertools
-import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import cached_property
 from typing import Any, Unpack, cast, overload
 
 import numpy as np
@@ -13,31 +13,39 @@ from nextword.formats.chunks import join_lines, one_line, split_lines
 from nextword.formats.lines import Text, name_of
 from nextword.formats.pairs import Pairs, aligned_lines, pairs_name, read_pairs
 from nextword.metrics.translation import Quality, judge, questions_of
-from nextword.models.batching import source_batches
-from nextword.models.decoding import Search, SearchKeywords, Trace, outputs_of, without_end
+from nextword.models.decoding import Search, SearchKeywords
+from nextword.models.drafts import CUT_OFF, Draft, Drafter, Request, within_limit
 from nextword.models.inputs import ReadKeywords, as_lines, as_pairs, as_text, take_reading
+from nextword.models.lines import line_outputs, line_scores, notice_warnings
 from nextword.models.neural import NeuralModel
 from nextword.models.results import Output, Results, Score
 from nextword.models.scoring import Scored
-from nextword.models.tokenisers import unpack_tokeniser
+from nextword.models.tokenisers import unpack_reader, unpack_tokeniser
 from nextword.models.unknown import notice_unseen
 from nextword.options import Hardware, check_count
+from nextword.pipeline.lexicon import Lexicon
+from nextword.pipeline.markup import MARK_KINDS
+from nextword.pipeline.pairs import SentencePair, read_pair
+from nextword.pipeline.reading import Reader
+from nextword.pipeline.sentence import Line, Sentence
+from nextword.pipeline.spans import PATTERNS
 from nextword.search.phrases import holds
+from nextword.search.protocol import NOTHING
 from nextword.search.words import WordReader
 from nextword.storage.folder import Saved
 from nextword.storage.manifest import TranslatorManifest
 from nextword.text.spaces import nfc
-from nextword.text.tokens import END, START, Floats, Ids, Tokeniser, split_ids
-from nextword.threads import map_threads
+from nextword.text.tokens import START, Floats, Ids, Tokeniser, split_ids
 
 _WIDEST_FAST_BEAM = 64
-_LINES, _BRANCHES = 160, 400  # The most in a batch, on the fast path. Otherwise half as many.
+_PROBES = ["3", "10", "12", "20", "25", "50", "100", "2010", "4718"]
+_LEAST_DIGIT_PROBABILITY = 0.05
 
 
 class TranslateKeywords(SearchKeywords, total=False):
     n_best: int | None
-    prefix: str  # Every output begins with it.
-    glossary: Mapping[str, str] | None  # Where a source holds a key, its output holds the value.
+    prefix: str  # Every line's output begins with it.
+    glossary: Mapping[str, str] | None  # Where a source holds a key, its output has the value in its place.
     attention: bool
     trace: bool
     first_line: int  # The number that notices give to the first line.
@@ -62,107 +70,108 @@ class Translator(NeuralModel):
     def tokenisers(self) -> list[Tokeniser]:
         return [self.source_tokeniser, self.tokeniser]
 
-    def _sources(self, lines: list[str], first_line: int = 1) -> list[Ids]:
-        lines = split_lines(join_lines(lines)) if lines else []
-        notice_unseen(self.source_tokeniser, lines)
-        sources = split_ids(self.source_tokeniser.encode(lines, threads=self.threads))
-        for index, source in enumerate(sources):
-            if len(source) > limits.SOURCE_TOKENS:
-                log.warning(
-                    f"Line {first_line + index:,} has {len(source):,} tokens, and only the first "
-                    f"{limits.SOURCE_TOKENS:,} are read. Split it into sentences."
-                )
-                sources[index] = np.append(source[: limits.SOURCE_TOKENS - 1], END)
-        return sources
+    @property
+    def translates_sentences(self) -> bool:
+        """If not, it translates single words or rows of symbols, and each line goes to the net as it is."""
+        pipeline = self.manifest.pipeline
+        return pipeline.sentences if pipeline else not self.manifest.training.plan.by_exact_match
+
+    @cached_property
+    def reader(self) -> Reader | None:
+        """How a translator of sentences reads a line."""
+        if not self.translates_sentences:
+            return None
+        if self.manifest.pipeline:
+            return unpack_reader(self.manifest.pipeline, self.saved.files, self.source_tokeniser)
+        copied = [kind for kind in PATTERNS if kind != "digit"] if self._writes_digits() else MARK_KINDS
+        return Reader(Lexicon((), self.source_tokeniser), copied, markers=False)
+
+    def _writes_digits(self) -> bool:
+        """Formats 1 and 2 do not record whether a model copies numbers or spells them out, so it is shown some."""
+        ids = self.source_tokeniser.encode(_PROBES)
+        digits = [token for token, piece in enumerate(self.tokeniser.pieces) if piece.strip()[:1].isdigit()]
+        state = self.predictor.start(split_ids(ids), NOTHING)
+        tokens = np.full(len(_PROBES), START)
+        for _ in range(3):
+            step = self.predictor.step(state, tokens)
+            if np.exp(step.logprobs[:, digits]).sum(1).max() > _LEAST_DIGIT_PROBABILITY:
+                return True
+            state, tokens = step.state, step.logprobs.argmax(1)
+        return False
+
+    def read(self, line: str, glossary: Mapping[str, str] | None = None) -> Line:
+        """The sentences that a line is translated in."""
+        return self.reader.read(line, glossary) if self.reader else Line([Sentence(one_line(line))], ["", ""])
 
     @overload
     def translate(self, sources: str, **options: Unpack[TranslateKeywords]) -> Output: ...  # type: ignore[overload-overlap]
     @overload
     def translate(self, sources: Text, **options: Unpack[TranslateKeywords]) -> list[Output]: ...
     def translate(self, sources: Text, **options: Unpack[TranslateKeywords]) -> Output | list[Output]:
-        """Each line's translation, by a beam of 5 unless the options say otherwise."""
+        """Each line's translation, sentence by sentence, by a beam of 5 unless the options say otherwise."""
         n_best, prefix, glossary = options.pop("n_best", None), options.pop("prefix", ""), options.pop("glossary", None)
         attention, trace = options.pop("attention", False), options.pop("trace", False)
-        first_line, lines = options.pop("first_line", 1), as_lines(sources)
-        search = self._search(options, n_best, prefix, bool(glossary), trace)
-        encoded = self._sources(lines, first_line)
-        required = [self._required(line, search.options.require, glossary, prefix) for line in lines]
-        traces = [Trace() for _ in lines] if trace else None
-        written = self._write(search, encoded, self._prefix(prefix), required, traces)
-        if not search.options.max_length:
-            _notice_stopped([first_line + row for row, (best, *_) in enumerate(written) if best and best[-1] != END])
-        results = Results[Output]()
-        for row, outputs in enumerate(self._outputs(search, encoded, written)):
-            results.append(best := outputs[0])
-            best.alternatives = outputs if n_best else []
-            best.trace = traces[row] if traces else None
-            if attention and best.ids:
-                best.attention = self.net.on_cpu.attention(encoded[row], np.array(best.ids))
-                best.source_tokens = list(map(self.source_tokeniser.label, encoded[row]))
+        first_line = options.pop("first_line", 1)
+        terms = {nfc(source): nfc(target) for source, target in (glossary or {}).items() if source.strip() and target}
+        drafter = self._drafter(options, n_best, bool(prefix), bool(terms), trace)
+        lines = [self.read(text, terms) for text in _texts(sources)]
+        drafts = self._drafts(drafter, lines, prefix, terms)
+        results = Results(line_outputs(self, drafter.search.scorer, lines, drafts, bool(n_best), attention))
+        notice_unseen(self.source_tokeniser, [each[0].sentence.text for each in drafts])
+        notice_warnings(results, first_line, at_limit=not drafter.search.options.max_length)
         return results[0] if isinstance(sources, str) else results
 
-    def _search(self, keywords: Mapping[str, Any], n_best: int | None, prefix: str, terms: bool, trace: bool) -> Search:
+    def _drafter(
+        self, keywords: Mapping[str, Any], n_best: int | None, prefix: bool, terms: bool, trace: bool
+    ) -> Drafter:
         count = 1 if n_best is None else check_count("n_best", n_best, limits.BEAM)
-        search = Search(self, keywords, count, searches_by_default=True, min_length=0 if prefix else 1)
+        search = Search(self, keywords, count, searches_by_default=True, min_length=1)
         options = search.options
         if options.samples and (terms or trace):
             raise NextwordError("--glossary and --trace need beam search, so they cannot go with sampling.")
         # The speed-ups were checked on plain search alone.
         constrained = prefix or terms or options.require or options.ban or options.no_repeat
         alone = search.predictor is self.predictor
-        if alone and 0 < search.beam <= _WIDEST_FAST_BEAM and not (constrained or options.exact or trace):
-            search.predictor = self.net.fast
-        return search
+        is_fast = alone and 0 < search.beam <= _WIDEST_FAST_BEAM and not (constrained or options.exact or trace)
+        fast = self.net.fast if is_fast else None
+        return Drafter(
+            search, fast, self.source_tokeniser, self.reader, self.manifest.output_length, trace, self.threads
+        )
 
-    def _write(
-        self,
-        search: Search,
-        sources: list[Ids],
-        forced: list[int],
-        required: list[list[str]],
-        traces: list[Trace] | None,
-    ) -> list[list[list[int]]]:
-        """The tokens of each source's outputs. A blank source has one output, of no tokens."""
-        prompt, limit = np.array([START, *forced]), self.manifest.output_length
-        written: list[list[list[int]]] = [[[]] for _ in sources]
+    def _drafts(self, drafter: Drafter, lines: list[Line], prefix: str, terms: Mapping[str, str]) -> list[list[Draft]]:
+        """For each sentence of each line. The prefix goes to a line's first sentence."""
+        forced, always = self._prefix(prefix), drafter.search.options.require
+        if not (prefix or always or terms):
+            return drafter.drafts([Request(sentence) for line in lines for sentence in line.sentences])
+        requests: list[Request] = []
+        several = []
+        for line in lines:
+            if len(line.sentences) > 1:
+                several.append(range(len(requests), len(requests) + len(line.sentences)))
+            for number, sentence in enumerate(line.sentences):
+                required = self._required(sentence, always, terms, prefix) if len(line.sentences) == 1 else []
+                as_given = sentence._replace(capitals=False) if prefix or always else sentence
+                requests.append(Request(as_given, () if number else forced, required))
+        drafts = drafter.drafts(requests)
+        for rows, phrase in itertools.product(several, always):
+            drafter.require_in_one(phrase, rows, requests, drafts)
+        return drafts
 
-        def write_batch(rows: list[int]) -> None:
-            batch, phrases = [sources[row] for row in rows], [required[row] for row in rows]
-            lengths = [math.ceil(limit.ratio * len(source)) + limit.slack for source in batch]
-            if search.beam > 1 or any(phrases) or traces:
-                found = search.best(batch, prompt, lengths, phrases, traces and [traces[row] for row in rows])
-            else:
-                found = search.draw(batch, prompt, lengths, range(search.outputs))
-            for row, outputs in zip(rows, found):
-                written[row] = [forced + tokens for tokens in outputs]
-
-        max_lines = min(_LINES, _BRANCHES // max(search.beam, search.outputs))
-        if search.predictor is not self.net.fast:
-            max_lines //= 2
-        map_threads(write_batch, source_batches(sources, max_lines, self.threads), self.threads)
-        return written
-
-    def _outputs(self, search: Search, sources: list[Ids], written: list[list[list[int]]]) -> list[list[Output]]:
-        flat = [tokens for outputs in written for tokens in outputs]
-        texts = [self.tokeniser.as_written(self.tokeniser.decode(without_end(tokens))) for tokens in flat]
-        owners = [source for source, outputs in zip(sources, written) for _ in outputs]
-        every = iter(outputs_of(self.tokeniser, search.scorer, texts, flat, owners))
-        return [list(itertools.islice(every, len(outputs))) for outputs in written]
-
-    def _prefix(self, prefix: str) -> list[int]:
+    def _prefix(self, prefix: str) -> tuple[int, ...]:
         if not prefix:
-            return []
+            return ()
         if unseen := self.tokeniser.unseen(prefix):
             raise NextwordError(f"The model cannot write {unseen[0]!r}: it is not in its vocabulary.")
-        return list(self.tokeniser.encode([one_line(prefix)])[:-1].tolist())
+        return tuple(self.tokeniser.encode([one_line(prefix)])[:-1].tolist())
 
-    def _required(self, line: str, always: Sequence[str], glossary: Mapping[str, str] | None, prefix: str) -> list[str]:
-        """The phrases that this line's translation must hold, and its prefix does not."""
-        if not (always or glossary):
-            return []
-        line, spaced = nfc(line), self.source_tokeniser.spaced
-        terms = [target for source, target in (glossary or {}).items() if source and holds(line, nfc(source), spaced)]
-        return [each for each in dict.fromkeys([*always, *terms]) if each and not holds(nfc(prefix), nfc(each))]
+    def _required(self, sentence: Sentence, always: Sequence[str], terms: Mapping[str, str], prefix: str) -> list[str]:
+        """The phrases that the search must write. In a translator of sentences, a term is a span instead."""
+        phrases = list(always)
+        if not self.reader:
+            line, spaced = nfc(sentence.text), self.source_tokeniser.spaced
+            phrases += [target for source, target in terms.items() if holds(line, source, spaced)]
+        given = " ".join([nfc(prefix), *(span.text for span in sentence.spans)])
+        return [phrase for phrase in dict.fromkeys(phrases) if not holds(given, nfc(phrase))]
 
     @overload
     def score(self, sources: str, targets: str, words: bool = False) -> Score: ...  # type: ignore[overload-overlap]
@@ -177,14 +186,30 @@ class Translator(NeuralModel):
         return scores[0] if isinstance(sources, str) else scores
 
     def score_pairs(self, sources: list[str], targets: list[str], words: bool = False) -> Scored:
-        chunk, encoded = join_lines(targets), self._sources(sources)
-        ids = self.tokeniser.encode(split_lines(chunk))
+        """Each pair is read as in training. A line's score is the sum over its sentences."""
+        chunk = join_lines(targets)
+        lines = [self._read_pair(*pair) for pair in zip(split_lines(join_lines(sources)), split_lines(chunk))]
+        pairs = [pair for line in lines for pair in line]
+        marked_sources, marked_targets = map(list, zip(*(pair.marked() for pair in pairs)))
+        encoded, ids = self._sources(marked_sources), self.tokeniser.encode(marked_targets)
         scored = Scored(chunk, ids, self.predictor.score_lines(ids, encoded))
         if words:
             reader = WordReader(self.predictor, self.tokeniser)
             breaks = None if reader.tokens_are_words else reader.break_logprobs(split_ids(ids), False, None, encoded)[0]
-            scored.add_words(reader, split_lines(chunk), breaks)
-        return scored
+            scored.add_words(reader, marked_targets, breaks)
+        return line_scores(scored, lines)
+
+    def _read_pair(self, source: str, target: str) -> list[SentencePair]:
+        if self.reader and self.manifest.pipeline:
+            return read_pair(self.reader, source, target)
+        return [SentencePair(source, target, [])]
+
+    def _sources(self, lines: list[str]) -> list[Ids]:
+        notice_unseen(self.source_tokeniser, lines)
+        sources = split_ids(self.source_tokeniser.encode(lines, threads=self.threads))
+        if cut_off := sum(len(source) > limits.SOURCE_TOKENS for source in sources):
+            log.warning(f"Of {plural(cut_off, 'source')}, {CUT_OFF}. Split them into sentences.")
+        return list(map(within_limit, sources))
 
     def evaluate(self, pairs: Pairs | Text, *references: Text, **options: Unpack[EvaluateKeywords]) -> Quality:
         """BLEU, chrF and error rates: on pairs, or on a source text and one or more reference texts."""
@@ -216,11 +241,14 @@ class Translator(NeuralModel):
 
     def hidden_states(self, source: str, target: str) -> Floats:
         """[1 + tokens, H]: the decoder's vector h before each token of the target, and before its end."""
-        targets, sources = [self.tokeniser.encode([one_line(target)])], self._sources([one_line(source)])
-        return self.net.on_cpu.hidden_states(targets, sources)
+        sources, targets = zip(*(pair.marked() for pair in self._read_pair(one_line(source), one_line(target))))
+        return self.net.on_cpu.hidden_states(split_ids(self.tokeniser.encode(targets)), self._sources(list(sources)))
 
 
-def _notice_stopped(lines: list[int]) -> None:
-    if lines:
-        numbers = ", ".join(f"{number:,}" for number in lines[:20]) + (", ..." if len(lines) > 20 else "")
-        log.warning(f"{plural(len(lines), 'translation')} reached the length limit (--max-length): line {numbers}.")
+def _texts(sources: Text) -> list[str]:
+    """Strings keep their line breaks."""
+    strings: Any = [sources] if isinstance(sources, str) else sources
+    if not (isinstance(strings, list | tuple) and all(isinstance(each, str) for each in strings)):
+        return as_lines(sources)
+    join_lines(list(strings))  # Refuses what is too long, or is not Unicode.
+    return [each.removeprefix("\ufeff") for each in strings]

@@ -12,7 +12,7 @@ from nextword.text.tokens import END, UNKNOWN, Ids, Tokeniser
 
 def _is_edge(character: str) -> bool:
     """Whether a character, or the lack of one, can stand next to a whole word."""
-    return not character or unicodedata.category(character)[0] in "ZPS" or character.isspace()
+    return not character or unicodedata.category(character)[0] in "ZPS" or character.isspace() or character < " "
 
 
 def holds(text: str, phrase: str, spaced: bool = True) -> bool:

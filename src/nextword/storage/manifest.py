@@ -15,6 +15,7 @@ Count = Annotated[int, Between(0)]
 Positive = Annotated[int, Between(1)]
 Fraction = Annotated[float, Between(0, 1)]
 Point: TypeAlias = dict[str, float]  # A row of the learning curve.
+LENGTH_MARGIN = 1.25  # Of a translation's length limit, over the mean.
 
 
 @dataclass(frozen=True)
@@ -139,6 +140,11 @@ class OutputLength:
     ratio: Annotated[float, Between(0, 2 * limits.TRAINING_PAIR_TOKENS)]
     slack: Annotated[int, Between(1, limits.SOURCE_TOKENS)]
 
+    @property
+    def mean_ratio(self) -> float:
+        """Of the training targets' tokens to their sources'."""
+        return self.ratio / LENGTH_MARGIN
+
 
 @dataclass(frozen=True)
 class SpeedUps:
@@ -151,6 +157,15 @@ class SpeedUps:
     lines: Count
 
 
+@dataclass(frozen=True)
+class Pipeline:
+    """What a translator's pairs showed about its text. The words of its sources are in `lexicon.txt`."""
+
+    sentences: bool  # If not, each line is one word or a row of symbols, and goes to the net as it is.
+    copied: list[str]  # The kinds of span that a translation holds unchanged.
+    markers: bool  # Whether the net was trained on markers for them.
+
+
 @dataclass(frozen=True, kw_only=True)
 class TranslatorManifest(NetManifest):
     task = "translator"
@@ -159,6 +174,7 @@ class TranslatorManifest(NetManifest):
     target_is_one_word: bool
     languages: list[str] | None = None  # The source's, then the target's.
     speed_ups: SpeedUps | None = None
+    pipeline: Pipeline | None = None  # Formats 1 and 2 have none.
 
     def check(self) -> None:
         super().check()

@@ -2,19 +2,25 @@
 
 import math
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, cast
 
 from nextword.errors import NextwordError, log
 from nextword.models.loading import model_of
 from nextword.models.neural import NeuralModel
+from nextword.models.translator import Translator
 from nextword.options import Hardware, TrainOptions
-from nextword.storage.manifest import CacheSettings, NeuralLanguageManifest
+from nextword.pipeline.spans import MARKERS, NAME, PATTERNS
+from nextword.storage.manifest import CacheSettings, NeuralLanguageManifest, TranslatorManifest
 from nextword.text.choice import Profile
 from nextword.text.tokens import Tokeniser
 from nextword.training.checkpoints import StoppedRun, recorded_options
+from nextword.training.data.copying import learn_dictionary, learn_reader
 from nextword.training.data.corpus import Corpus
+from nextword.training.data.preparing import Preparer
 from nextword.training.data.vocabulary import announce, extended_tokenisers, given_tokenisers, new_tokenisers
 from nextword.training.team import Team
+
+_LEXICON_BYTES_A_MINUTE = 15e6  # Of a budget of time. Counting words then takes a twentieth of it, at most.
 
 
 @dataclass(frozen=True)
@@ -30,6 +36,7 @@ class Job:
     parent: NeuralModel | None  # A model to fine-tune.
     stopped: StoppedRun | None  # A run to go on with.
     team: Team
+    preparer: Preparer | None  # For a translator of sentences.
 
     @property
     def translates(self) -> bool:
@@ -38,6 +45,12 @@ class Job:
     @property
     def fine_tunes(self) -> bool:
         return "from_model" in self.recorded_options
+
+    @property
+    def reads_by_pipeline(self) -> bool:
+        """A net of format 1 or 2 was trained on lines as they stand, and goes on so."""
+        before = self.stopped.saved if self.stopped else self.parent
+        return not (before and isinstance(before.manifest, TranslatorManifest) and not before.manifest.pipeline)
 
     @property
     def inherited_cache(self) -> CacheSettings | None:
@@ -82,5 +95,50 @@ def prepare_job(
     log.info(corpus.account())
     profiles = [corpus.profile(side) for side in range(corpus.sides)]
     tokenisers = team.broadcast(given or new_tokenisers(corpus, profiles, options) if team.is_leader else [])
+    preparer = None
+    if corpus.sides == 2:
+        before = model_of(stopped.saved, Hardware()) if stopped else parent
+        if not given:
+            tokenisers = _with_markers(tokenisers, profiles)
+        preparer = _preparer(corpus, tokenisers, profiles, options, cast(Translator | None, before), bool(stopped))
     announce(tokenisers)
-    return Job(corpus, valid, tokenisers, profiles[-1], options, recorded, digests, began, parent, stopped, team)
+    return Job(
+        corpus, valid, tokenisers, profiles[-1], options, recorded, digests, began, parent, stopped, team, preparer
+    )
+
+
+def _are_sentences(profiles: list[Profile]) -> bool:
+    return not any(profile.short_strings or profile.spaced_symbols for profile in profiles)
+
+
+def _with_markers(tokenisers: list[Tokeniser], profiles: list[Profile]) -> list[Tokeniser]:
+    """Subwords have them among their bytes. A word would run together with the punctuation after it."""
+    if not _are_sentences(profiles):
+        return tokenisers
+    return [
+        each.extended([[MARKERS]], len(each) + len(MARKERS), 1) if each.kind == "char" else each for each in tokenisers
+    ]
+
+
+def _preparer(
+    corpus: Corpus,
+    tokenisers: list[Tokeniser],
+    profiles: list[Profile],
+    options: TrainOptions,
+    before: Translator | None,
+    resumes: bool,
+) -> Preparer | None:
+    """`before` is the model that the run goes on from. Its net keeps the way in which it reads text."""
+    if not (before.translates_sentences if before else _are_sentences(profiles)):
+        return None
+    if before and not before.manifest.pipeline:
+        return None
+    reader = before.reader if before else None
+    if not (reader and resumes):
+        can_mark = not any(each.whole_words or each.unseen(MARKERS) for each in tokenisers)
+        max_bytes = max(8e6, _LEXICON_BYTES_A_MINUTE * (options.minutes or math.inf))
+        reader = learn_reader(corpus, tokenisers[0], reader.markers if reader else can_mark, reader, max_bytes)
+    rewritten = [kind for kind in (*PATTERNS, NAME) if kind not in reader.copied]
+    if rewritten:
+        log.info(f"The pairs do not copy these kinds of text, so they are left to the net: {', '.join(rewritten)}.")
+    return Preparer(reader, learn_dictionary(corpus) if reader.markers else {})

@@ -5,7 +5,7 @@ from dataclasses import asdict
 from typing import Any
 
 from nextword.export.graphs import export
-from nextword.models.tokenisers import pack_tokeniser
+from nextword.models.tokenisers import pack_reader, pack_tokeniser
 from nextword.nets.cache import Cache
 from nextword.storage.folder import Saved
 from nextword.storage.history import pack_history
@@ -49,14 +49,16 @@ def pack(job: Job, trainer: Trainer, train: Samples, cache: Cache | None = None)
     shared = job.tokenisers[0] is job.tokenisers[1]
     source_tokens, source_files = pack_tokeniser(job.tokenisers[0], "tokens" if shared else "source-tokens")
     languages = [each for each in (options.source_language, options.target_language) if each]
+    pipeline, lexicon_files = pack_reader(job.preparer.reader if job.preparer else None)
     manifest = TranslatorManifest(
         **common,
         source_tokens=source_tokens,
         output_length=translation_length_limit(typical.source.lengths, typical.target.lengths),
         target_is_one_word=job.target_profile.short_strings,
         languages=languages or None,
+        pipeline=pipeline if job.reads_by_pipeline else None,
     )
-    return Saved(manifest, files | source_files)
+    return Saved(manifest, files | source_files | lexicon_files)
 
 
 def seconds_so_far(job: Job) -> float:

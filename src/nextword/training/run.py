@@ -14,10 +14,11 @@ from nextword.storage.folder import Saved
 from nextword.storage.manifest import Checkpoint, NetManifest
 from nextword.text.tokens import UNKNOWN
 from nextword.training.checkpoints import RunFolder
-from nextword.training.data.samples import Samples, encode, hold_out, report_quality
+from nextword.training.data.preparing import Preparer
+from nextword.training.data.samples import Samples, encode, hold_out, pairs_behind, report_quality
 from nextword.training.devices import choose_device
 from nextword.training.finishing.cache import choose_cache
-from nextword.training.finishing.speed_ups import with_speed_ups
+from nextword.training.finishing.speed_ups import trial_samples, with_speed_ups
 from nextword.training.hardware import training_rate, tuned_process
 from nextword.training.job import Job
 from nextword.training.loop import Checkpoints, Snapshot, Trainer
@@ -79,8 +80,9 @@ def _finished(
         and (cache := choose_cache(trainer.best_net().to(trainer.device), valid, trainer.plan))
     ):
         return pack(job, trainer, train, cache)
-    if trial_tokens:
-        return with_speed_ups(saved, job.options.threads, trainer.best_net(), train, valid, trial_tokens, must_end)
+    if trial_tokens and (trial := trial_samples(valid, trial_tokens)):
+        pairs = pairs_behind(trial, job.valid or job.corpus, shuffled=bool(job.options.minutes and not job.valid))
+        return with_speed_ups(saved, job.options.threads, trainer.best_net(), train, trial, pairs, must_end)
     return saved
 
 
@@ -96,10 +98,10 @@ def _split(job: Job, rate: float) -> tuple[Samples, Samples | None]:
         late = time.monotonic() > job.began + max(0.4 * seconds, 6)
         return bool(job.team.all_reduce_max(tokens > plenty or late)[0])
 
-    train = encode(job.corpus, job.tokenisers, job.options.cores, is_enough if seconds else None)
+    train = encode(job.corpus, job.tokenisers, job.options.cores, is_enough if seconds else None, job.preparer)
     valid: Samples | None
     if job.valid:
-        valid = encode(job.valid, job.tokenisers)
+        valid = encode(job.valid, job.tokenisers, preparer=job.preparer and Preparer(job.preparer.reader))
     else:
         train, valid = hold_out(train, job.options.seed, job.fine_tunes)
         if valid:

@@ -18,7 +18,7 @@ _TO_JSON = {confidence: partial(Output.to_json, confidence=confidence) for confi
 
 
 def _text_alone(output: Output) -> dict[str, Any]:
-    return {"text": output.text}
+    return {"text": output.text, "warnings": output.warnings}
 
 
 def add_routes(app: FastAPI, service: Service) -> None:

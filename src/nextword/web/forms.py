@@ -89,6 +89,7 @@ class PredictAnswer(BaseModel):
 class OutputAnswer(BaseModel):
     text: str
     logprob: float | None = None
+    warnings: list[str] | None = None
     alternatives: list["OutputAnswer"] | None = None
     confidence: list[dict[str, Any]] | None = None
     attention: dict[str, Any] | None = None

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from nextword.storage.manifest import OutputLength
+from nextword.storage.manifest import LENGTH_MARGIN, OutputLength
 from nextword.text.tokens import Ids, line_starts
 
 _SAMPLE_TOKENS = 2_000_000
@@ -19,6 +19,6 @@ def line_length_limit(text: Ids) -> int:
 
 
 def translation_length_limit(source_lengths: Ids, target_lengths: Ids) -> OutputLength:
-    ratio = 1.25 * float(target_lengths.sum()) / float(source_lengths.sum())
+    ratio = LENGTH_MARGIN * float(target_lengths.sum()) / float(source_lengths.sum())
     slack = max(6, 2 + math.ceil(np.quantile(target_lengths - ratio * source_lengths, 0.999)))
     return OutputLength(round(ratio, 3), slack)

@@ -11,6 +11,7 @@ from nextword.errors import NextwordError, log, plural
 from nextword.text.tokens import START, Ids, Tokeniser, line_starts
 from nextword.training.data.corpus import Corpus
 from nextword.training.data.on_disk import Column, selected
+from nextword.training.data.preparing import Preparer
 from nextword.training.data.splitting import held_rows, line_keys, neighbour_keys
 
 _SHARD, _RUN = 250_000, 61  # Samples; consecutive ones, so that a text that alternates is not sorted by kind.
@@ -65,6 +66,7 @@ class Samples:
     keys: Ids
     stream: bool
     lines: int  # Of the corpus, that were encoded.
+    origins: Ids | None = None  # Of pairs: the number of the corpus's pair that each is a sentence of.
 
     def __len__(self) -> int:
         return len(self.keys)
@@ -75,7 +77,9 @@ class Samples:
 
     def take(self, rows: Ids) -> Self:
         source = self.source and self.source.take(rows)
-        return replace(self, target=self.target.take(rows), source=source, keys=selected(self.keys, rows))
+        origins = None if self.origins is None else selected(self.origins, rows)
+        keys = selected(self.keys, rows)
+        return replace(self, target=self.target.take(rows), source=source, keys=keys, origins=origins)
 
     @property
     def shards(self) -> int:
@@ -105,16 +109,21 @@ def encode(
     tokenisers: Sequence[Tokeniser],
     threads: int = 1,
     is_enough: Callable[[int, int], bool] | None = None,
+    preparer: Preparer | None = None,
 ) -> Samples:
     """The corpus as ids: `tokenisers` has the source's, if any, then the target's.
 
     With `is_enough`, which is told the lines and the tokens so far, blocks come in random order until it says so.
     """
     columns = [(Column(np.int32), Column(np.int64), Column(np.int32)) for _ in tokenisers]  # Those of a `Side`.
-    keys, done = Column(np.uint64), 0
+    keys, origins, done = Column(np.uint64), Column(np.int64), 0
     for every, _, _ in columns:
         every.append([START])
     for block in corpus.blocks(shuffled=bool(is_enough)):
+        count = len(block[0])
+        if corpus.sides == 2:
+            block, rows = preparer.prepare(*block) if preparer else (block, list(range(count)))
+            origins.append(done + np.array(rows))
         for side, (lines, tokeniser, (every, starts, lengths)) in enumerate(zip(block, tokenisers, columns)):
             ids = tokeniser.encode(lines, corpus.stream, threads)
             bounds = line_starts(ids)
@@ -123,16 +132,30 @@ def encode(
             every.append(ids)
             if side == 0 and not corpus.stream:
                 keys.append(line_keys(ids, bounds))
-        done += len(block[0])
+        done += count
         if is_enough and is_enough(done, every.size) and done < corpus.count:
             log.warning(f"The budget leaves time for {done:,} of the {corpus.count:,} lines. The rest go unused.")
             break
     sides, hashes = [Side(*(column.mapped() for column in each)) for each in columns], keys.mapped()
+    numbers = origins.mapped()
     if corpus.stream:
         whole = Side(sides[0].ids, np.array([1]), np.array([len(sides[0].ids) - 1])).cut(_STRETCH)
         return Samples(whole, None, neighbour_keys(len(whole.starts), 8), stream=True, lines=done)
-    samples = Samples(sides[-1], sides[0] if len(sides) == 2 else None, hashes, stream=False, lines=done)
-    return _without_long_pairs(samples, corpus.name) if samples.source else samples
+    if len(sides) == 1:
+        return Samples(sides[0], None, hashes, stream=False, lines=done)
+    return _without_long_pairs(Samples(sides[1], sides[0], hashes, False, done, numbers), corpus.name)
+
+
+def pairs_behind(samples: Samples, corpus: Corpus, shuffled: bool) -> list[tuple[str, str]]:
+    """The pairs that the samples were made from, as they were written. `shuffled` is how they were encoded."""
+    assert samples.origins is not None
+    wanted, pairs, done = np.unique(samples.origins), [], 0
+    for sources, targets in corpus.blocks(shuffled):
+        rows = wanted[(done <= wanted) & (wanted < done + len(sources))] - done
+        pairs += [(sources[row], targets[row]) for row in rows]
+        if (done := done + len(sources)) > wanted[-1]:
+            break
+    return pairs
 
 
 def _without_long_pairs(samples: Samples, name: str) -> Samples:

@@ -16,6 +16,7 @@ from nextword.nets import Net
 from nextword.options import Hardware
 from nextword.storage.folder import Saved
 from nextword.storage.manifest import NetManifest, SpeedUps, TranslatorManifest
+from nextword.text.spaces import nfc
 from nextword.text.tokens import Ids, pad
 from nextword.training.data.samples import Samples
 from nextword.training.finishing.shortlist import build_shortlist
@@ -31,20 +32,25 @@ _SHORTLISTS = ((768, 2), (1536, 3), (3072, 4))  # Common tokens, and own tokens 
 _LEAST_LINES, _MOST_LINES = 100, 1_000
 
 
+def trial_samples(valid: Samples, tokens: int) -> Samples | None:
+    """The part of the validation text that speed-ups are tried on, if there is enough of it."""
+    if len(valid) < _LEAST_LINES:
+        return None
+    return valid.at_most(min(tokens, _MOST_LINES * valid.tokens // len(valid)))
+
+
 def with_speed_ups(
     saved: Saved[NetManifest],
     threads: int | None,
     net: Net,
     train: Samples,
     valid: Samples,
-    trial_tokens: int,
+    pairs: list[tuple[str, str]],
     must_end: Callable[[], bool],
 ) -> Saved[NetManifest]:
-    """The model with the first set of speed-ups that passes, or as it was."""
-    if len(valid) < _LEAST_LINES:
-        return saved
+    """The model with the first set of speed-ups that passes, or as it was. `pairs` are `valid` as it was written."""
     model = Translator(cast(Saved[TranslatorManifest], saved), Hardware(threads))
-    trial = _Trial(model, valid.at_most(min(trial_tokens, _MOST_LINES * valid.tokens // len(valid))))
+    trial = _Trial(model, valid, pairs)
     if not (baseline := trial.baseline()):
         log.info("Speed-ups are off, as the validation scores are too low to show what they would cost.")
         return saved
@@ -57,7 +63,7 @@ def with_speed_ups(
             common = None if shortlist.table is None else len(shortlist.common)
             used = "int8, shortlist" if common else "int8"
             log.info(f"Speed-ups are on ({used}): validation {metric} {fast:.2f}, or {exact:.2f} with --exact.")
-            speed_ups = SpeedUps(common, metric, exact, fast, len(trial.sources))
+            speed_ups = SpeedUps(common, metric, exact, fast, len(pairs))
             return Saved(replace(model.manifest, speed_ups=speed_ups), files)
         if must_end():
             break
@@ -66,13 +72,13 @@ def with_speed_ups(
 
 
 class _Trial:
-    def __init__(self, model: Translator, valid: Samples) -> None:
+    def __init__(self, model: Translator, valid: Samples, pairs: list[tuple[str, str]]) -> None:
         assert valid.source
         self.model = model
         self.sources: list[Ids] = [valid.source.row(row) for row in range(len(valid))]
         self.targets: list[Ids] = [valid.target.row(row) for row in range(len(valid))]
-        self.texts = [model.source_tokeniser.decode(ids[:-1]) for ids in self.sources]
-        self.references = [[model.tokeniser.as_written(model.tokeniser.decode(ids[:-1]))] for ids in self.targets]
+        self.texts = [source for source, _ in pairs]
+        self.references = [[nfc(target)] for _, target in pairs]
 
     def _outputs(self, model: Translator) -> list[str]:
         with without_notices():

@@ -1,0 +1,181 @@
+"""The search for each sentence's translation: a first draft, its checks, and a second search if it fails them."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from nextword import limits
+from nextword.models.batching import source_batches
+from nextword.models.decoding import Search, Trace, without_end
+from nextword.pipeline.checks import AT_LIMIT, LOOP, TOO_LONG, TOO_SHORT, Copies, find_copies, loops, usual_lengths
+from nextword.pipeline.reading import Reader
+from nextword.pipeline.sentence import Sentence
+from nextword.pipeline.spans import TERM
+from nextword.search.phrases import holds
+from nextword.search.protocol import Predictor
+from nextword.storage.manifest import OutputLength
+from nextword.text.spaces import nfc
+from nextword.text.tokens import END, START, Ids, Tokeniser, split_ids
+from nextword.threads import map_threads
+
+CUT_OFF = f"only the first {limits.SOURCE_TOKENS:,} tokens were read"
+_LINES, _BRANCHES = 160, 400  # The most in a batch, on the fast path. Otherwise half as many.
+_LONGEST_SECOND_SEARCH = 200  # Tokens of the source. A search under constraints is slow.
+_NO_REPEAT = 3  # Tokens, in the second search for an output that loops.
+
+
+class Request(NamedTuple):
+    sentence: Sentence
+    prefix: tuple[int, ...] = ()
+    required: Sequence[str] = ()
+
+
+class Draft(NamedTuple):
+    sentence: Sentence  # As the net read it.
+    source: Ids
+    ids: list[int]
+    text: str
+    copies: Copies
+    faults: list[str]  # Those that are not about spans.
+    trace: Trace | None
+
+    @property
+    def warnings(self) -> list[str]:
+        """A glossary's term is meant to take the place of what the net wrote."""
+        if not (self.copies.found or self.copies.lost or self.copies.added):
+            return self.faults
+        lost = [span for span in self.copies.lost if span.kind != TERM or span.stand_in]
+        return self.copies._replace(lost=lost).warnings + self.faults
+
+
+@dataclass(frozen=True)
+class Drafter:
+    """One call's searches. Without a `reader`, only an output's length limit is checked."""
+
+    search: Search
+    fast: Predictor | None  # For the first search, if its options allow the speed-ups.
+    source_tokeniser: Tokeniser
+    reader: Reader | None
+    length: OutputLength
+    traces: bool
+    threads: int
+
+    def drafts(self, requests: Sequence[Request]) -> list[list[Draft]]:
+        """For each request, its drafts, best first."""
+        reader = self.reader
+        first = [each._replace(sentence=reader.first_reading(each.sentence)) if reader else each for each in requests]
+        drafts = self._write(self.search.on(self.fast) if self.fast else self.search, first)
+        if not reader or self.search.options.samples:
+            return drafts
+        groups: dict[tuple[int | None, int], list[tuple[int, Request]]] = {}
+        for row, (request, (draft, *_)) in enumerate(zip(requests, drafts)):
+            if self._is_worth_a_second_search(draft, reader):
+                groups.setdefault(self._constraints(draft), []).append((row, self._second(request, draft, reader)))
+        for constraints, group in groups.items():
+            rows, seconds = zip(*group)
+            for row, found in zip(rows, self._write(self.search.constrained(*constraints), seconds)):
+                found.sort(key=_fault_count)
+                if found and _fault_count(found[0]) < _fault_count(drafts[row][0]):
+                    drafts[row] = found[: self.search.outputs]
+        return drafts
+
+    def require_in_one(self, phrase: str, rows: range, requests: list[Request], drafts: list[list[Draft]]) -> None:
+        """Sees that one of these sentences' drafts holds the phrase: that whose probability suffers least from it."""
+        texts = [[drafts[row][0].text, *(span.text for span in requests[row].sentence.spans)] for row in rows]
+        if holding := [row for row, own in zip(rows, texts) if holds(" ".join(own), nfc(phrase))]:
+            rows = range(holding[0], holding[0] + 1)
+            if not holds(drafts[rows[0]][0].text, nfc(phrase)):
+                return
+        stricter = [requests[row]._replace(required=[*requests[row].required, phrase]) for row in rows]
+        found = self.drafts(stricter)
+        gains = [self._logprob(new[0]) - self._logprob(drafts[row][0]) for row, new in zip(rows, found)]
+        best = int(np.argmax(gains))
+        requests[rows[best]], drafts[rows[best]] = stricter[best], found[best]
+
+    def _logprob(self, draft: Draft) -> float:
+        return float(self.search.scorer.score_lines(np.array([*without_end(draft.ids), END]), [draft.source]).sum())
+
+    def _is_worth_a_second_search(self, draft: Draft, reader: Reader) -> bool:
+        if not (draft.warnings or (draft.copies.lost and reader.markers)):
+            return False
+        was_told_to_stop = self.search.options.max_length and AT_LIMIT in draft.faults
+        return not was_told_to_stop and len(draft.source) <= _LONGEST_SECOND_SEARCH
+
+    def _constraints(self, draft: Draft) -> tuple[int | None, int]:
+        """No repeats for an output that ran on, and a least length for one that stopped too soon."""
+        ran_on = {LOOP, AT_LIMIT, TOO_LONG}.intersection(draft.faults)
+        least = math.ceil(0.6 * self._expected_length(draft.source)) if TOO_SHORT in draft.faults else 0
+        return _NO_REPEAT if ran_on else None, least
+
+    def _second(self, request: Request, draft: Draft, reader: Reader) -> Request:
+        lost = [span for span, read in zip(request.sentence.spans, draft.sentence.spans) if read in draft.copies.lost]
+        sentence = reader.second_reading(request.sentence, lost)
+        stand_ins = [span.stand_in for span in sentence.spans if span.stand_in]
+        writable = [each for each in dict.fromkeys(stand_ins) if not self.search.tokeniser.unseen(each)]
+        return Request(sentence, request.prefix, [*request.required, *writable])
+
+    def _expected_length(self, source: Ids) -> float:
+        return self.length.mean_ratio * len(source)
+
+    def _write(self, search: Search, requests: Sequence[Request]) -> list[list[Draft]]:
+        """A blank source has one draft, of no tokens."""
+        whole = split_ids(self.source_tokeniser.encode([each.sentence.text for each in requests], threads=self.threads))
+        sources = list(map(within_limit, whole))
+        traces = [Trace() for _ in requests] if self.traces else None
+        written: list[list[list[int]]] = [[[]] for _ in requests]
+
+        def write_batch(rows: list[int]) -> None:
+            prefix = requests[rows[0]].prefix
+            own, prompt = search.after_prefix() if prefix else search, np.array([START, *prefix])
+            batch, phrases = [sources[row] for row in rows], [requests[row].required for row in rows]
+            lengths = [math.ceil(self.length.ratio * len(source)) + self.length.slack for source in batch]
+            if search.beam > 1 or any(phrases) or traces:
+                found = own.best(batch, prompt, lengths, phrases, traces and [traces[row] for row in rows])
+            else:
+                found = own.draw(batch, prompt, lengths, range(search.outputs))
+            for row, outputs in zip(rows, found):
+                written[row] = [[*prefix, *tokens] for tokens in outputs]
+
+        max_lines = min(_LINES, _BRANCHES // max(search.beam, search.outputs))
+        if search.predictor is not self.fast:
+            max_lines //= 2
+        batches = []
+        for prefix in {each.prefix for each in requests}:
+            rows = [row for row, each in enumerate(requests) if each.prefix == prefix]
+            places = source_batches([sources[row] for row in rows], max_lines, self.threads)
+            batches += [[rows[place] for place in batch] for batch in places]
+        map_threads(write_batch, batches, self.threads)
+        return [
+            [self._checked(request, whole[row], ids, traces[row] if traces else None) for ids in written[row]]
+            for row, request in enumerate(requests)
+        ]
+
+    def _checked(self, request: Request, source: Ids, ids: list[int], trace: Trace | None) -> Draft:
+        tokeniser, options = self.search.tokeniser, self.search.options
+        text = tokeniser.as_written(tokeniser.decode(without_end(ids)))
+        faults = [CUT_OFF] if len(source) > limits.SOURCE_TOKENS else []
+        source, copies = within_limit(source), Copies()
+        if ids and ids[-1] != END:
+            faults.append(AT_LIMIT)
+        if self.reader:
+            allowed = " ".join([tokeniser.decode(request.prefix), *options.require]).strip()
+            copies = find_copies(request.sentence, text, self.reader.copied, allowed)
+            fewest, most = usual_lengths(self._expected_length(source))
+            if loops(ids) and not loops(source.tolist()):
+                faults.append(LOOP)
+            if len(ids) < fewest and not options.max_length:
+                faults.append(TOO_SHORT)
+            elif len(ids) > most and not (faults or options.min_length or allowed):
+                faults.append(TOO_LONG)
+        return Draft(request.sentence, source, ids, text, copies, faults, trace)
+
+
+def _fault_count(draft: Draft) -> int:
+    return len(draft.copies.lost) + len(draft.copies.added) + draft.copies.reordered + len(draft.faults)
+
+
+def within_limit(source: Ids) -> Ids:
+    return source if len(source) <= limits.SOURCE_TOKENS else np.append(source[: limits.SOURCE_TOKENS - 1], END)

@@ -1,0 +1,79 @@
+"""Where sentences end, in any script. No language is assumed: doubts are settled by the model's own words."""
+
+import bisect
+import re
+from collections.abc import Iterator, Sequence
+
+from nextword.pipeline.lexicon import Lexicon
+from nextword.pipeline.spans import WORD, Span
+
+_STOPS = ".!?…։؟۔।॥።፧။។"
+_WIDE_STOPS = "。！？｡"  # These need no space after them.
+_CLOSERS = r"""["'“”‘’«»)\]」』）]"""
+_GAP = re.compile(
+    rf"(?![A-Za-z]| [A-Za-z])(?:(?P<stop>[{_STOPS}])(?:{_CLOSERS}| »(?=\s))*+(?P<after_stop>\s+)"
+    rf"|[{_WIDE_STOPS}]++[”’」』）)]*+(?P<after_wide_stop>\s*)"
+    r"|(?<!\s)(?P<layout>\s*[\n\r\t\f\v\x85\u2028\u2029]\s*| {3,}))"
+)
+_LAYOUT = re.compile(r"[\n\r\t\f\v\x85\u2028\u2029]| {3}")
+_LAST_WORD = re.compile(r"(?:[^\W\d]+|\d+)\Z")
+_OPENING = re.compile(r"""["'„“‚‘«»(\[¿¡]* ?""")
+_LINE_BREAK = re.compile(r"[^\s.!?:;]( ?\r?\n)")
+_BULLET = re.compile(r"(?:[-*+•–—>#]+|\d{1,2}[.)])\s+(?=\S)")
+_NEARBY = 200  # Characters.
+
+
+def sentence_ranges(text: str, spans: Sequence[Span], lexicon: Lexicon) -> Iterator[tuple[int, int]]:
+    """Each sentence's start and end. What lies between them is space, or the bullet of a list."""
+    start, last = len(text) - len(text.lstrip()), len(text.rstrip())
+    start = _after_bullet(text, start)
+    starts = [span.start for span in spans]
+    for gap in _GAP.finditer(text, start, last):
+        end, following = gap.span(gap.lastgroup or 0)
+        earlier = bisect.bisect_left(starts, end)
+        if end <= start or following == last or (earlier and end < spans[earlier - 1].end):
+            continue
+        on_new_line = _LAYOUT.search(gap[0])
+        if on_new_line or not gap["stop"] or _ends_sentence(text, gap, lexicon):
+            yield start, end
+            start = _after_bullet(text, following) if on_new_line else following
+    if start < last:
+        yield start, last
+
+
+def _after_bullet(text: str, start: int) -> int:
+    """A number counts as a bullet only before a capital, or else it may be an ordinal."""
+    bullet = _BULLET.match(text, start)
+    if not bullet or (bullet[0][0].isdigit() and not text[bullet.end()].isupper()):
+        return start
+    return bullet.end()
+
+
+def _ends_sentence(text: str, gap: re.Match[str], lexicon: Lexicon) -> bool:
+    opening = _OPENING.match(text, gap.end())
+    following = WORD.match(text, opening.end() if opening else gap.end())
+    before = _LAST_WORD.search(text, max(0, gap.start() - 30), gap.start())
+    doubtful = gap["stop"] == "." and before and (before[0].isdigit() or lexicon.may_be_abbreviation(before[0]))
+    if not following:
+        return not doubtful and text[gap.end()] not in _STOPS
+    word = following[0]
+    if word[0].islower():  # That settles it, unless the writer uses no capitals.
+        nearby = text[max(0, gap.start() - _NEARBY) : gap.end() + _NEARBY]
+        return bool(before) and not doubtful and nearby.islower()
+    if before and len(before[0]) == 1 and text.startswith(".", following.end()):  # As in "z. B." or "J. R. Smith".
+        return False
+    return not doubtful or lexicon.is_raised(word)
+
+
+def wrapped_breaks(text: str, lexicon: Lexicon) -> Iterator[Span]:
+    """The line breaks that stand inside sentences, as they do in subtitles and in wrapped prose."""
+    for match in _LINE_BREAK.finditer(text) if "\n" in text else ():
+        line = text[text.rfind("\n", 0, match.start()) + 1 : match.start(1)]
+        following = WORD.match(text, match.end())
+        if not following or not (line[-1] == "," or WORD.match(line[-1])):
+            continue
+        if text.startswith(":", following.end()) or _LAYOUT.search(line.strip()):
+            continue
+        least_words = 2 if following[0].islower() else 4
+        if len(line.split()) >= least_words and not lexicon.is_raised(following[0]):
+            yield Span(*match.span(1), "line break", match[1])

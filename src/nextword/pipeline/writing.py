@@ -1,0 +1,192 @@
+"""From a net's output to a translation: spans and case are restored, and marks go to the words that they were on."""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from nextword.pipeline.alignment import Word, aligned_words, best_cut, best_run
+from nextword.pipeline.checks import Copies
+from nextword.pipeline.markup import Mark
+from nextword.pipeline.sentence import Sentence
+from nextword.pipeline.spans import NAME, TERM, Edit, Span, apply_edits
+from nextword.text.tokens import Floats
+
+_LEAST_SHARE = 0.3  # Of a word's attention that must be on a lost span, for the word to count as a bad copy of it.
+
+
+class _Element(NamedTuple):
+    """A lone mark; or two tags, and the elements between them."""
+
+    opening: Mark
+    closing: Mark | None
+    children: list["_Element"]
+
+    @property
+    def holds_words(self) -> bool:
+        return self.closing is not None and self.closing.at > self.opening.at
+
+    @property
+    def written(self) -> str:
+        inside = "".join(child.written for child in self.children)
+        return self.opening.written + inside + (self.closing.written if self.closing else "")
+
+
+def write(sentence: Sentence, output: str, copies: Copies, weights: Callable[[], Floats], spaced: bool) -> str:
+    """`weights` aligns the two texts' characters. It is only called where something has to be placed."""
+    if not (sentence.spans or sentence.marks or copies.added):
+        return output.upper() if sentence.capitals else output
+    before, elements, after = _peeled(_elements(sentence.marks), len(sentence.text))
+    found = _in_order(copies.found)
+    if not (elements or copies.lost or copies.added or sentence.capitals):
+        return before + apply_edits(output, sorted(Edit(copy.start, copy.end, copy.text) for _, copy in found)) + after
+    words = aligned_words(sentence.text, output, weights(), [*(copy for _, copy in found), *copies.added])
+    words = _mended(words, sentence, copies._replace(found=found), " " * spaced)
+    if sentence.capitals:
+        words = [word if word.copied else word._replace(text=word.text.upper()) for word in words]
+    return before + _with_elements(words, elements, sentence.text, 0, len(sentence.text)) + after
+
+
+def _in_order(found: Sequence[tuple[Span, Span]]) -> list[tuple[Span, Span]]:
+    """Placeholders that a program fills by position get the source's order, whatever the net made of it."""
+    places = iter(sorted(copy for span, copy in found if span.keeps_order))
+    return [(span, next(places)._replace(text=span.text) if span.keeps_order else copy) for span, copy in found]
+
+
+def _mended(words: list[Word], sentence: Sentence, copies: Copies, space: str) -> list[Word]:
+    """The words with every span of the source among them once, and none that was added."""
+
+    def copy_of(span: Span, text: str, space: str) -> Word:
+        origin = np.zeros(len(sentence.text))
+        origin[span.start : span.end] = 1 / (span.end - span.start)
+        return Word(space, text.upper() if sentence.capitals and span.kind in (NAME, TERM) else text, origin, -1, True)
+
+    found = {copy.start: (span, copy.text) for span, copy in copies.found}
+    found |= {added.start: (lost, lost.text) for lost, added in zip(copies.lost, copies.added)}
+    unwanted = {added.start for added in copies.added[len(copies.lost) :]}
+    mended, spare_space = [], ""
+    for word in words:
+        if word.start in unwanted:
+            spare_space = spare_space or word.space
+            continue
+        if spare_space and word.text[0].isalnum():
+            word = word._replace(space=spare_space)
+        mended.append(copy_of(*found[word.start], word.space) if word.start in found else word)
+        spare_space = ""
+    for span in copies.lost[len(copies.added) :]:
+        run = _place_for(span, mended)
+        if run:
+            mended[run.start : run.stop] = [copy_of(span, span.text, mended[run.start].space)]
+            continue
+        mended.insert(run.start, copy_of(span, span.text, space))
+        if run.start + 1 < len(mended) and (run.start == 0 or mended[run.start + 1].text[0].isalnum()):
+            mended[run.start + 1] = mended[run.start + 1]._replace(space=space)
+    by_position = [span for span in sentence.spans if span.keeps_order]
+    texts, ordered = {span.text for span in by_position}, iter(by_position)
+    for index, word in enumerate(mended):
+        if word.copied and word.text in texts and (following := next(ordered, None)):
+            mended[index] = copy_of(following, following.text, word.space)
+    return [mended[0]._replace(space=""), *mended[1:]] if mended else []
+
+
+def _place_for(span: Span, words: Sequence[Word]) -> range:
+    """The words that the net wrote for a lost span; or an empty range, where it is to be put between words."""
+    free = [index for index, word in enumerate(words) if not word.copied]
+    run = best_run(words, span.start, span.end, free)
+    while run and not words[run[0]].text[0].isalnum():
+        run = run[1:]
+    while run and not words[run[-1]].text[0].isalnum():
+        run = run[:-1]
+    if any(words[index].share(span.start, span.end) >= _LEAST_SHARE for index in run):
+        return run
+    cut = best_cut(words, span.start, range(len(words) + 1))
+    return range(cut, cut)
+
+
+def _elements(marks: Sequence[Mark]) -> list[_Element]:
+    """A tag whose partner is in another sentence is a lone mark."""
+    closings: dict[int | None, Mark] = {mark.pair: mark for mark in marks if mark.pair is not None and not mark.opens}
+    levels: list[list[_Element]] = [[]]
+    opened: list[int | None] = []
+    for mark in marks:
+        if opened and mark.pair == opened[-1]:
+            levels.pop()
+            opened.pop()
+            continue
+        element = _Element(mark, closings.get(mark.pair) if mark.opens else None, [])
+        levels[-1].append(element)
+        if element.closing:
+            levels.append(element.children)
+            opened.append(mark.pair)
+    return levels[0]
+
+
+def _peeled(elements: list[_Element], end: int, start: int = 0) -> tuple[str, list[_Element], str]:
+    """Marks at the very start or end stay there, and so do tags around everything. The others are left to be placed."""
+    before, after, elements = "", "", list(elements)
+    while elements:
+        first, last = elements[0], elements[-1]
+        if first.opening.at <= start and not first.holds_words:
+            before += elements.pop(0).written
+        elif last.opening.at >= end:
+            after = elements.pop().written + after
+        elif len(elements) == 1 and first.closing and first.opening.at <= start and first.closing.at >= end:
+            before, after = before + first.opening.written, first.closing.written + after
+            elements = list(first.children)
+        else:
+            break
+    return before, elements, after
+
+
+def _with_elements(words: Sequence[Word], elements: list[_Element], source: str, start: int, end: int) -> str:
+    """The words as text, without the space before the first. They translate the source from `start` to `end`."""
+    before, elements, after = _peeled(elements, end, start)
+    runs: dict[int, tuple[range, _Element]] = {}
+    lone: dict[int, list[_Element]] = {}
+    for run, element in _placed(words, elements):
+        if run:
+            runs[run.start] = run, element
+        else:
+            lone.setdefault(run.start, []).append(element)
+    text, index = before, 0
+    while index < len(words):
+        text += _between_words(words[index].space if index else "", lone.get(index, []), source)
+        if index in runs:
+            run, (opening, closing, children) = runs[index]
+            assert closing
+            inside = _with_elements(words[index : run.stop], children, source, opening.at, closing.at)
+            text, index = text + opening.text + inside + closing.text, run.stop
+        else:
+            text, index = text + words[index].text, index + 1
+    return text + _between_words("", lone.get(len(words), []), source) + after
+
+
+def _placed(words: Sequence[Word], elements: list[_Element]) -> Iterator[tuple[range, _Element]]:
+    """Each element's words, which no other has. Pairs of tags may change places; lone marks keep their order."""
+    free, cuts = list(range(len(words))), list(range(len(words) + 1))
+    runs: dict[int, range] = {}
+    pairs = [(number, each.opening.at, each.closing.at) for number, each in enumerate(elements) if each.closing]
+    for number, start, end in sorted(pairs, key=lambda pair: pair[2] - pair[1]):
+        if start < end and (run := best_run(words, start, end, free)):
+            runs[number] = run
+            free = [index for index in free if index not in run]
+            cuts = [cut for cut in cuts if cut not in run[1:]]
+    for number, element in enumerate(elements):
+        if number not in runs:
+            between_words = [cut for cut in cuts if cut < len(words) and words[cut].space]
+            cut = best_cut(words, element.opening.at, (element.opening.space == "instead" and between_words) or cuts)
+            cuts = cuts[cuts.index(cut) :]
+            runs[number] = range(cut, cut)
+        yield runs[number], element
+
+
+def _between_words(space: str, elements: Sequence[_Element], source: str) -> str:
+    """Lone marks stand on the side of the space on which they stood in the source."""
+    if not elements:
+        return space
+    first, written = elements[0].opening, "".join(element.written for element in elements)
+    if any(element.opening.space == "instead" for element in elements):
+        return written
+    if first.space == "after":
+        return space + written if space else " " + written.rstrip(" ")
+    return space + written if source[first.at - 1 : first.at] == " " else written + space
