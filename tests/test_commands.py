@@ -65,8 +65,7 @@ def test_a_translator_from_end_to_end(cli, write, tmp_path, folders):
     ] == pytest.approx(first["logprob"], abs=1e-4)
     assert len(objects(cli.out)) == 3
     assert "zero" in cli("translate", model, lines, "--glossary", write("g.tsv", "2\tzero\n")).split("\n")[0]
-    refusal = cli("translate", model, lines, "--glossary", write("g.tsv", '"2"\t"zero"\n'), fails=True)
-    assert "look quoted" in refusal and "--quoted" not in refusal  # This command has no such option.
+    assert "zero" in cli("translate", model, lines, "--glossary", write("g.tsv", '"2"\t"zero"\n')).split("\n")[0]
     (quality,) = objects(cli("eval", model, "--source", sources, "--target", targets, "--target", sources, "--json"))
     assert quality["exact_match"] > 80 and "nrefs:2" in quality["bleu_signature"]
 
@@ -99,9 +98,8 @@ def test_score_filters_text_and_json_lines(name, cli, write, folders):
     )
     _, twice, once = objects(cli("score", model, write("j", records), "--field", "text", "--json", "--words"))
     assert twice["logprob"] == pytest.approx(2 * once["logprob"], abs=1e-4) and len(twice["words"]) == 10
-    assert "line 4, is not valid JSON" in cli(
-        "score", model, write("j", [*records, "{"]), "--field", "text", fails=True
-    )
+    assert len(cli("score", model, write("j", [*records, "{"]), "--field", "text").splitlines()) == 3
+    assert "line 4, is not valid JSON" in cli.err
     assert "'body'" in cli("score", model, write("j", records), "--field", "body", fails=True)
 
 
