@@ -238,9 +238,12 @@ def test_libretranslates_other_forms(address):
     answer = ask(q=["1 2", "4 5"], alternatives=2)
     assert answer["translatedText"] == ["two one", "five four"] and list(map(len, answer["alternatives"])) == [2, 2]
     assert len(answer["detectedLanguage"]) == 2
-    page = '<p title="a > b">1&#32;2 <b>4 5</b></p><script>1 2</script><!-- 1 -->'
-    expected = '<p title="a > b">two one <b>five four</b></p><script>1 2</script><!-- 1 -->'
+    page = '<p id="a > b" title="4 5">\n<b>1&#32;2</b></p><script>1 2</script><!-- 1 --><p translate=no>1 2'
+    expected = page.replace("4 5", "five four").replace("1&#32;2", "two one")
     assert ask(q=page, format="html", source="de") == {"translatedText": expected}
+    answer = ask(q=["<p>1 2</p>", "<hr>"], format="html", alternatives=2)
+    assert answer["translatedText"] == ["<p>two one</p>", "<hr>"] and list(map(len, answer["alternatives"])) == [2, 0]
+    assert "limit of 1,000,000" in ask(q="<hr>" * 10_000, format="html", alternatives=30)["error"]
     assert ask(q="1 2", format=None, alternatives=None, source=None)["translatedText"] == "two one"
     assert ask(q="", format="", source="de") == {"translatedText": ""}
     assert ask() == {"error": "q: Field required."}

@@ -16,7 +16,7 @@ from markdown_it import MarkdownIt
 import nextword
 from nextword import limits
 
-TAG = r"(</?g\d+>|<x\d+/>)"
+TAG = r"(</?g\d+>|<w\d+>|<x\d+/>)"
 
 
 class StandIn:
@@ -79,7 +79,7 @@ def xliff_2(units, language=' trgLang="de"'):
 
 
 def test_a_sentence_goes_whole_and_its_markup_follows_its_words():
-    answers = {"Er hat <g1>das Buch</g1> mit <x2/> gelesen.": "With <x2/> he read <g1>the book</g1>."}
+    answers = {"Er hat <g1>das Buch</g1> mit <w2> gelesen.": "With <w2> he read <g1>the book</g1>."}
     page = "<P class=a>\n  Er hat <A HREF='x?a&b'>das Buch </A>mit\n  <code>less <b>-R</b></code> gelesen.\n<p>"
     expected = "<P class=a>\n  With <code>less <b>-R</b></code> he read\n  <A HREF='x?a&b'>the book</A>.\n<p>"
     assert translated("html", page, answers) == expected
@@ -213,7 +213,7 @@ def test_no_cue_is_left_empty_or_with_half_a_pair():
     assert translated("srt", cues("a\nb", "c."), lambda _: "Yes.") == cues("Yes.", "Yes.")
     assert translated("srt", cues("a b", "c d."), lambda _: "他们都在读书。") == cues("他们都在", "读书。")
     text = translated("srt", cues("a <i>b</i> c", "d e f."), lambda _: "A <g1>B C D E</g1> F.")
-    assert text == cues("A <i>B C D E</i>", "F.")
+    assert text == cues("A", "<i>B C D E</i> F.")
 
 
 def test_webvtt_keeps_all_but_its_cues_text():
@@ -288,9 +288,9 @@ def test_an_entry_that_would_crash_its_program_is_fuzzy(flag, source, answer, is
 
 
 def test_a_programs_help_is_translated_by_its_columns():
-    message = r"Commands:\n  add    add a file to\n         the list\n  rm     drop it\n"
+    message = r"Commands:\n  add    add a file to\n         the list\n  rm     drop it\n  --all\n     every one\n"
     text = catalogue(f'msgid "{message}"\nmsgstr ""\n')
-    assert sources("po", text) == ["Commands:", "add", "add a file to the list", "rm", "drop it"]
+    assert sources("po", text) == ["Commands:", "add", "add a file to the list", "rm", "drop it", "--all", "every one"]
     assert polib.pofile(translated("po", text))[0].msgstr == polib.unescape(message).upper()
 
 
@@ -313,13 +313,13 @@ def test_xliff_1_gets_targets_and_states():
     new = f'\n <target state="translated">{target}</target>'
     doubtful = "<target state=\"needs-review-translation\" xml:lang='de'>DOUBT</target>"
     assert translated("xlf", text) == xliff_1(units.format(source, new, doubtful))
-    assert sources("xlf", text)[0] == "a <g1>b</g1> <x2/> <g3>c</g3> & <x4/>"
+    assert sources("xlf", text)[0] == "a <g1>b</g1> <w2> <g3>c</g3> & <w4>"
 
 
 def test_xliff_1_keeps_its_segments():
     marked = "<mrk mtype='seg' mid='1'>a.</mrk> <mrk mtype='seg' mid='2'>b <mrk mtype='protected'>c</mrk>.</mrk>"
     text = xliff_1(f"<trans-unit><source>a. b c.</source><seg-source>{marked}</seg-source></trans-unit>")
-    assert sources("xlf", text) == ["a.", "b <x1/>."]
+    assert sources("xlf", text) == ["a.", "b <w1>."]
     target = marked.replace(">a", ">A").replace(">b", ">B")
     assert f'</seg-source><target state="translated">{target}</target>' in translated("xlf", text)
 

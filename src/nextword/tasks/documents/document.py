@@ -32,7 +32,7 @@ DOCUMENT_FORMATS = {
 }
 _FOR_LINES = ("n_best", "prefix", "attention", "trace", "confidence")
 _BATCH = 4_096
-_NAMED = 20  # Warnings that get a notice each.
+_NAMED = 20  # Lines with warnings that get a notice each.
 _MARK = "\N{ZERO WIDTH NO-BREAK SPACE}"
 
 
@@ -105,11 +105,14 @@ def refuse_options_for_lines(options: Mapping[str, object]) -> None:
 
 
 def _notice(name: str, warnings: list[LineWarning]) -> None:
-    for line, message in warnings[:_NAMED]:
-        log.warning(f"{name}, line {line:,}: {message.rstrip('.')}.")
-    if rest := warnings[_NAMED:]:
-        lines = ", ".join(map(str, dict.fromkeys(line for line, _ in rest)))
-        log.warning(f"{name} has {plural(len(rest), 'more warning')}: line {lines}.")
+    messages: dict[int, list[str]] = {}
+    for line, message in warnings:
+        messages.setdefault(line, []).append(message)
+    lines = list(messages)
+    for line in lines[:_NAMED]:
+        log.warning(f"{name}, line {line:,}: {'; '.join(messages[line])}.")
+    if rest := lines[_NAMED:]:
+        log.warning(f"{name} has warnings at {plural(len(rest), 'more line')}: {', '.join(map(str, rest))}.")
 
 
 def _document(given: AnyPath | TextFile, format: str | None) -> Document:

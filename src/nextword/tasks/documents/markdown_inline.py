@@ -22,7 +22,8 @@ _EXTENSIONS = re.compile(
         ^\[[ xX]\](?=\s) | ^\[![A-Za-z]+\] | ^\[\^[^\s\]]{1,99}\]:     # A task's box; an alert; a footnote.
       | ^(?::::+|!!!)[ ]?[\w{}-]* | \{[\#:.][^{}]{1,200}\}$            # An admonition; a heading's attributes.
     )
-    | \[\^[^\s\]]{1,99}\] | \[\[[^\[\]\n]{1,200}\]\]                   # A footnote's mark; a wiki's link.
+    | (?P<footnote>\[\^[^\s\]]{1,99}\])
+    | \[\[[^\[\]\n]{1,200}\]\]                                         # A wiki's link.
     | \{\{[^{}]{1,500}\}\} | \{%[^{}]{1,500}%\}                        # Templates.
     | \$\$[^$]+\$\$ | (?<!\w)\$(?=\S)[^$`\n]{1,200}(?<=\S)\$(?!\w)     # Mathematics.
     | (?<!\w):[a-z][a-z0-9_+-]{1,40}:(?![\w`])                         # An emoji's name.
@@ -42,7 +43,7 @@ _EMPHASIS = ("em", "strong", "s")
 @functools.cache
 def parser() -> MarkdownIt:
     """It parses blocks, and leaves their content to `parser().inline`."""
-    parser = MarkdownIt("commonmark", {"maxNesting": 100})
+    parser = MarkdownIt("commonmark")
     parser.enable(["table", "strikethrough"]).disable(["inline", "text_join"])
     parser.block.ruler.at("reference", _reference_unless_footnote)
     parser.inline.ruler.at("backticks", _noting_its_end(rules_inline.backtick))
@@ -73,7 +74,7 @@ def _extension(state: rules_inline.StateInline, silent: bool) -> bool:
     """A silent call only looks for the end of a link's text, which no extension may move."""
     found = None if silent else _EXTENSIONS.match(state.src, state.pos, state.posMax)
     if found:
-        state.push("label" if found["label"] else "extension", "", 0).markup = found[0]
+        state.push(found.lastgroup or "extension", "", 0).markup = found[0]
         state.pos = found.end()
     return bool(found)
 
@@ -143,7 +144,7 @@ class Paragraph:
             return [Piece(Role.CLOSE, self._link_end(raw, link_text), token.tag)]
         if token.nesting and token.markup != "autolink":
             return [Piece(Role.OPEN if token.nesting > 0 else Role.CLOSE, raw, token.tag)]
-        roles = {"softbreak": Role.WRAP, "hardbreak": Role.BREAK, "label": Role.WALL}
+        roles = {"softbreak": Role.WRAP, "hardbreak": Role.BREAK, "label": Role.WALL, "footnote": Role.POINT}
         return [Piece(roles.get(token.type, Role.WORD), raw)]
 
     def _link_end(self, raw: str, text: str) -> str:

@@ -4,6 +4,7 @@ polib lays a whole file out anew and knows only some of C's escapes, so here it 
 """
 
 import gettext
+import itertools
 import re
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -153,26 +154,35 @@ def _targets(entry: Entry, forms: list[list[int]], translation: Translation) -> 
 
 
 def _translated(message: str, entry: Entry, translation: Translation) -> str:
-    translated = written(translation.of(message_pieces(message), entry.line))
+    translated = written(translation.of(_message_pieces(message), entry.line))
     if _directives(translated, entry) != _directives(message, entry):
         translation.warn(entry.line, "the placeholders differ from the source's, or are in another order")
     return translated
 
 
-def message_pieces(message: str) -> list[Piece]:
+def _message_pieces(message: str) -> list[Piece]:
     """A program's message, whose line ends a reader sees. Each column of a table is translated apart."""
 
     def words(text: str) -> list[Piece]:
         return split_pieces(text, _NOT_TEXT, word, lambda rest: text_pieces(rest, Role.BREAK))
 
-    pieces: list[Piece] = []
-    for number, line in enumerate(message.split("\n")):
+    def cells(line: str) -> list[Piece]:
+        return split_pieces(line, _COLUMN_GAP, lambda gap: Piece(Role.WALL, gap), words)
+
+    lines = message.split("\n")
+    pieces = cells(lines[0])
+    for before, line in itertools.pairwise(lines):
         text = line.lstrip(" \t")
-        if number:
-            begins_row = _COLUMN_GAP.search(text)
-            pieces.append(Piece(Role.WALL if begins_row else Role.BREAK, "\n" + line.removesuffix(text)))
-        pieces += split_pieces(text if number else line, _COLUMN_GAP, lambda gap: Piece(Role.WALL, gap), words)
+        role = Role.BREAK if _is_same_cell(before.expandtabs(), line.expandtabs()) else Role.WALL
+        pieces += [Piece(role, "\n" + line.removesuffix(text)), *cells(text)]
     return with_whole_breaks(pieces)
+
+
+def _is_same_cell(before: str, line: str) -> bool:
+    """Whether a line has one column, about under the last of the line before. An option's help is apart from it."""
+    last_cell = _COLUMN_GAP.split(before)[-1].lstrip()
+    shift = abs(len(before) - len(last_cell) - (len(line) - len(line.lstrip())))
+    return shift <= 8 and not _COLUMN_GAP.search(line) and not last_cell.startswith("-")
 
 
 def _directives(message: str, entry: Entry) -> tuple[list[str], list[str]]:

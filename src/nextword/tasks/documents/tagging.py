@@ -1,4 +1,8 @@
-"""A segment as the translator takes it, with numbered tags for its markup: `a <g1>red</g1> shirt <x2/>`."""
+"""A segment as the translator takes it, with numbered tags for its markup: `Run <w1> <g2>now</g2><x3/>.`
+
+The translator keeps a pair such as `<g2>` around its words, and `<x3/>` beside its neighbour. It reads a tag that is
+never closed, such as `<w1>`, as a placeholder, which has a word's part in the grammar.
+"""
 
 import itertools
 import re
@@ -13,7 +17,7 @@ from nextword.tasks.documents.pieces import (
     word,
 )
 
-_TAG = re.compile(r"</?g\d+>|<x\d+/>")
+_TAG = re.compile(r"</?g\d+>|<w\d+>|<x\d+/>")
 _BLANKS = re.compile("[\0- \x7f-\x9f\u2028\u2029\ufffe\uffff]+")  # With what would end a line, or XML cannot hold.
 _PAIR_EDGE = re.compile(r"(?:<g\d+> ?)+|(?: ?</g\d+>)+")
 
@@ -31,7 +35,8 @@ class Tagged:
         for is_lone, run in itertools.groupby(range(len(pieces)), lambda place: roles[place] in LONE):
             places = list(run)
             if is_lone:
-                parts.append(self._add(f"<x{next(numbers)}/>", [pieces[place] for place in places]))
+                form = "<w{}>" if any(roles[place] is Role.WORD for place in places) else "<x{}/>"
+                parts.append(self._add(form.format(next(numbers)), [pieces[place] for place in places]))
                 if any(pieces[place].role in (Role.OPEN, Role.CLOSE) and place not in partner for place in places):
                     self._halves.add(parts[-1])
                 continue
@@ -61,7 +66,7 @@ class Tagged:
         """The pair that each tag is directly inside, and the order of the halves. Other lone tags may go anywhere."""
         inside, stack = {}, [""]
         for tag in tags:
-            if tag in self._halves or not tag.startswith("<x"):
+            if tag in self._halves or "g" in tag:
                 inside[tag] = stack[-1]
             if tag.startswith("<g"):
                 stack.append(tag)
@@ -72,9 +77,10 @@ class Tagged:
 
 def _with_whole_words(pieces: list[Piece]) -> list[Piece]:
     """A format may give a word in parts, such as on either side of an escape."""
-    whole = []
+    whole: list[Piece] = []
     for is_text, run in itertools.groupby(pieces, lambda piece: piece.role is Role.TEXT):
-        whole += [Piece(Role.TEXT, "".join(piece.text for piece in run))] if is_text else run
+        parts = list(run)
+        whole += [Piece(Role.TEXT, "".join(part.text for part in parts))] if is_text else parts
     return whole
 
 

@@ -14,7 +14,7 @@ from nextword.tasks.documents.translation import Fault, Translation
 ENCODING = re.compile(r"\A\ufeff?<\?xml\s[^<>]*?encoding\s*=\s*[\"'](?P<encoding>[\w:.-]+)")
 
 _TAG = re.compile(rb"""<(?:[^>"']++|"[^"]*+"|'[^']*+')*+>""")
-_ATTRIBUTE = re.compile(r"""\s+(?P<name>[^\s=]+)\s*=\s*(?:"[^"]*"|'[^']*')""")
+_ATTRIBUTE = re.compile(r"""(?<!\s)\s++(?P<name>[^\s=]++)\s*+=\s*(?:"[^"]*"|'[^']*')""")
 # Markup that may overlap other markup comes as two elements. An attribute of each says which belong together.
 _STARTS, _ENDS = ("bx", "bpt", "sc", "sm"), ("ex", "ept", "ec", "em")
 Edit = tuple[int, int, str]  # What stands between two offsets, in the place of the file's bytes.
@@ -159,15 +159,20 @@ def _pieces(parent: Element, data: bytes) -> Iterator[Piece]:
         if isinstance(child, str):
             yield from [word(escape(child))] if protected else text_pieces(child, line_end)
             continue
-        attributes = child.attributes
+        attributes, raw = child.attributes, data[child.start : child.end].decode()
         is_protected = attributes.get("translate") == "no" or attributes.get("mtype") == "protected"
         if child.name in (*_STARTS, *_ENDS):
             name = attributes.get("startRef") or attributes.get("rid") or attributes.get("id", "")
-            protected = protected | {name} if is_protected else protected - {name}
+            if is_protected:
+                protected.add(name)
+            else:
+                protected.discard(name)
             role = Role.OPEN if child.name in _STARTS else Role.CLOSE
-            yield Piece(role, data[child.start : child.end].decode(), f"overlapping {name}")
+            yield Piece(role, raw, f"overlapping {name}")
+        elif attributes.get("ctype") == "lb" or attributes.get("subType") == "xlf:lb":
+            yield from [Piece(Role.POINT, raw), Piece(Role.WALL, "")]
         elif protected or is_protected or child.name in CODES or not child.end_tag:
-            yield word(data[child.start : child.end].decode())
+            yield word(raw)
         else:
             is_segment = attributes.get("mtype") == "seg"
             yield Piece(Role.WALL if is_segment else Role.OPEN, child.tag, child.name)
