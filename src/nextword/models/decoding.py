@@ -11,16 +11,17 @@ from nextword.errors import NextwordError
 from nextword.models.base import Model
 from nextword.models.results import Output
 from nextword.options import LM_WEIGHT, DecodeKeywords, DecodeOptions
+from nextword.options.decoding import BEAM
 from nextword.search.beam import TraceStep, beam_search
 from nextword.search.mixtures import Fusion, Mixture
 from nextword.search.phrases import Phrases
 from nextword.search.protocol import Predictor
-from nextword.search.rules import Rules
+from nextword.search.rules import Quotas, Rules
 from nextword.search.sampling import ARGMAX, Sampler, row_generators, sample, sample_steps
 from nextword.text.tokens import END, Floats, Ids, Tokeniser, split_ids
 
 Trace = list[TraceStep]
-_CHOICES = 5
+_CHOICES = 2
 
 
 class SearchKeywords(DecodeKeywords, total=False):
@@ -67,7 +68,7 @@ class Search:
     def constrained(self, no_repeat: int | None, min_length: int) -> Self:
         """A beam search that gives several outputs to choose from, or none where the constraints cannot be met."""
         search = copy.copy(self)
-        search.beam, search.outputs = max(self.beam, _CHOICES), max(self.outputs, _CHOICES)
+        search.beam, search.outputs = max(self.beam, BEAM), max(self.outputs, _CHOICES)
         search.no_repeat, search.min_length = self.no_repeat or no_repeat, max(self.min_length, min_length)
         search.must_find = False
         return search
@@ -114,16 +115,23 @@ class Search:
         usual_lengths: Sequence[int],
         required: Sequence[Sequence[str]],
         traces: list[Trace] | None,
+        with_beaten: bool = False,
+        quotas: Quotas | None = None,
     ) -> list[list[list[int]]]:
-        """For each source, the best outputs of a beam search that differ as text."""
+        """For each source, the best outputs of a beam search that differ as text, and perhaps some that they beat."""
         rules = self._rules(usual_lengths, required)
+        rules.quotas = quotas
         spellings_repeat = self.outputs > 1 and self.tokeniser.byte_tokens
         wanted = 2 * self.outputs if spellings_repeat else self.outputs
-        found = beam_search(self.predictor, sources, prompt, rules, self.beam, wanted, self.length_penalty, traces)
+        found = beam_search(
+            self.predictor, sources, prompt, rules, self.beam, wanted, self.length_penalty, traces, with_beaten
+        )
         if self.must_find and not all(found):
             raise NextwordError("No output can meet the required phrases, the bans and the length limits at once.")
         outputs = [[hypothesis.tokens for hypothesis in hypotheses] for hypotheses in found]
-        return [self._distinct(each)[: self.outputs] for each in outputs] if spellings_repeat else outputs
+        if not spellings_repeat:
+            return outputs
+        return [self._distinct(each)[: None if with_beaten else self.outputs] for each in outputs]
 
     def _distinct(self, outputs: list[list[int]]) -> list[list[int]]:
         by_text: dict[str, list[int]] = {}

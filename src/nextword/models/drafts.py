@@ -13,9 +13,10 @@ from nextword.models.decoding import Search, Trace, without_end
 from nextword.pipeline.checks import AT_LIMIT, LOOP, TOO_LONG, TOO_SHORT, Copies, find_copies, loops, usual_lengths
 from nextword.pipeline.reading import Reader
 from nextword.pipeline.sentence import Sentence
-from nextword.pipeline.spans import TERM
+from nextword.pipeline.spans import MARKERS, TERM
 from nextword.search.phrases import holds
 from nextword.search.protocol import Predictor
+from nextword.search.rules import Quotas
 from nextword.storage.manifest import OutputLength
 from nextword.text.spaces import nfc
 from nextword.text.tokens import END, START, Ids, Tokeniser, split_ids
@@ -72,14 +73,13 @@ class Drafter:
             return drafts
         groups: dict[tuple[int | None, int], list[tuple[int, Request]]] = {}
         for row, (request, (draft, *_)) in enumerate(zip(requests, drafts)):
-            if self._is_worth_a_second_search(draft, reader):
+            if self._may_improve(draft) and len(draft.source) <= _LONGEST_SECOND_SEARCH:
                 groups.setdefault(self._constraints(draft), []).append((row, self._second(request, draft, reader)))
         for constraints, group in groups.items():
             rows, seconds = zip(*group)
             for row, found in zip(rows, self._write(self.search.constrained(*constraints), seconds)):
-                found.sort(key=_fault_count)
                 if found and _fault_count(found[0]) < _fault_count(drafts[row][0]):
-                    drafts[row] = found[: self.search.outputs]
+                    drafts[row] = found
         return drafts
 
     def require_in_one(self, phrase: str, rows: range, requests: list[Request], drafts: list[list[Draft]]) -> None:
@@ -98,11 +98,11 @@ class Drafter:
     def _logprob(self, draft: Draft) -> float:
         return float(self.search.scorer.score_lines(np.array([*without_end(draft.ids), END]), [draft.source]).sum())
 
-    def _is_worth_a_second_search(self, draft: Draft, reader: Reader) -> bool:
-        if not (draft.warnings or (draft.copies.lost and reader.markers)):
+    def _may_improve(self, draft: Draft) -> bool:
+        """Without markers, a lost term is best put in the place of what the net wrote."""
+        if self.search.options.max_length and AT_LIMIT in draft.faults:
             return False
-        was_told_to_stop = self.search.options.max_length and AT_LIMIT in draft.faults
-        return not was_told_to_stop and len(draft.source) <= _LONGEST_SECOND_SEARCH
+        return bool(draft.warnings or (draft.copies.lost and self.reader and self.reader.markers))
 
     def _constraints(self, draft: Draft) -> tuple[int | None, int]:
         """No repeats for an output that ran on, and a least length for one that stopped too soon."""
@@ -133,7 +133,9 @@ class Drafter:
             batch, phrases = [sources[row] for row in rows], [requests[row].required for row in rows]
             lengths = [math.ceil(self.length.ratio * len(source)) + self.length.slack for source in batch]
             if search.beam > 1 or any(phrases) or traces:
-                found = own.best(batch, prompt, lengths, phrases, traces and [traces[row] for row in rows])
+                quotas = self._quotas([requests[row].sentence for row in rows])
+                own_traces = traces and [traces[row] for row in rows]
+                found = own.best(batch, prompt, lengths, phrases, own_traces, with_beaten=True, quotas=quotas)
             else:
                 found = own.draw(batch, prompt, lengths, range(search.outputs))
             for row, outputs in zip(rows, found):
@@ -149,9 +151,25 @@ class Drafter:
             batches += [[rows[place] for place in batch] for batch in places]
         map_threads(write_batch, batches, self.threads)
         return [
-            [self._checked(request, whole[row], ids, traces[row] if traces else None) for ids in written[row]]
+            self._ranked(request, whole[row], written[row], traces[row] if traces else None)
             for row, request in enumerate(requests)
         ]
+
+    def _quotas(self, sentences: Sequence[Sentence]) -> Quotas | None:
+        if not (self.reader and self.reader.markers):
+            return None
+        tokeniser = self.search.tokeniser
+        counts = np.array([[sentence.text.count(marker) for marker in MARKERS] for sentence in sentences])
+        return Quotas(tokeniser.encode([MARKERS])[-1 - len(MARKERS) : -1].tolist(), counts, len(tokeniser))
+
+    def _ranked(self, request: Request, source: Ids, outputs: list[list[int]], trace: Trace | None) -> list[Draft]:
+        """If the best output has faults, one with fewer that the search has met goes before it."""
+        wanted = self.search.outputs
+        drafts = [self._checked(request, source, ids, trace) for ids in outputs[:wanted]]
+        if drafts and self.reader and self._may_improve(drafts[0]) and not self.search.options.samples:
+            drafts += [self._checked(request, source, ids, trace) for ids in outputs[wanted:]]
+            drafts.sort(key=_fault_count)
+        return drafts[:wanted]
 
     def _checked(self, request: Request, source: Ids, ids: list[int], trace: Trace | None) -> Draft:
         tokeniser, options = self.search.tokeniser, self.search.options

@@ -42,8 +42,11 @@ def character_tokens(tokeniser: Tokeniser, ids: Sequence[int], text: str) -> np.
 
 def character_weights(attention: Floats, source: str, source_tokens: np.ndarray, output_tokens: np.ndarray) -> Floats:
     """From [T, S] between tokens to [output's characters, source's characters]. The end symbols are left out."""
-    attention = attention[:, : source_tokens.max() + 1] + 1e-6
-    attention = attention / np.sqrt(attention.sum(0) + 0.5)  # A token that every step looks at says little.
+    attention = attention[: output_tokens.max() + 1, : source_tokens.max() + 1] ** 2 + 1e-9
+    # Tokens compete for each other (Sinkhorn and Knopp 1967). An article looks at its noun, but the noun looks harder.
+    for _ in range(3):
+        attention /= attention.sum(1, keepdims=True)
+        attention /= attention.sum(0) + 0.1
     is_text = np.array([not character.isspace() for character in source], np.float32)
     shares = is_text / np.maximum(np.bincount(source_tokens, is_text), 1)[source_tokens]
     return attention[output_tokens][:, source_tokens] * shares.astype(np.float32)

@@ -1,11 +1,13 @@
 """The words of a translator's training sources: which it has seen, and in what case."""
 
+import math
 from collections.abc import Sequence
 from functools import cached_property, lru_cache
 
 from nextword.text.tokens import UNKNOWN, Tokeniser
 
 _SHORTEST_STEM, _LONGEST_ENDING, _LONGEST_COMPOUND = 4, 2, 40  # Letters.
+_COMMON = 0.3  # Of the distinct words. By Zipf's law, those that were seen about three times or more.
 
 
 def word_key(word: str) -> str:
@@ -34,9 +36,12 @@ class Lexicon:
 
     @cached_property
     def _stems(self) -> set[str]:
-        """A word in lower case may take another ending. One with a capital is kept whole: Hamburg is no Hamburger."""
-        inflected = [key for key, usual in self._usual.items() if usual.islower()]
-        return {*self._usual, *(key[:-cut] for key in inflected for cut in range(1, _LONGEST_ENDING + 1))}
+        return _stems_of(self.entries)
+
+    @cached_property
+    def _common_stems(self) -> set[str]:
+        """A net cannot tell a word in a compound unless it has met that word a few times."""
+        return _stems_of(self.entries[: math.ceil(_COMMON * len(self.entries))])
 
     def _count_tokens(self, word: str) -> tuple[int, int]:
         """Of two spellings in as many tokens, the commoner has the lower ids."""
@@ -79,13 +84,26 @@ class Lexicon:
         return not (word.isalpha() and word[1:].islower() and self._has_known_parts(key))
 
     def _has_known_parts(self, key: str) -> bool:
-        """Whether it is one or more known stems, each with a short ending or none."""
-        if len(key) > _LONGEST_COMPOUND:
+        """Whether it is a known stem with another ending, or a compound of common ones."""
+        cuts = range(max(_SHORTEST_STEM, len(key) - _LONGEST_ENDING), len(key) + 1)
+        if any(key[:cut] in self._stems for cut in cuts):
+            return True
+        if not 2 * _SHORTEST_STEM <= len(key) <= _LONGEST_COMPOUND:
             return False
         reached = {0}
         for start in range(len(key)):
-            if start in reached:
-                for end in range(start + _SHORTEST_STEM, len(key) + 1):
-                    if key[start:end] in self._stems:
-                        reached.update(range(end, end + _LONGEST_ENDING + 1))
+            for end in range(start + _SHORTEST_STEM - 1, len(key) + 1) if start in reached else ():
+                if key[start:end] in self._common_stems:  # A very short word counts only as it stands.
+                    ending = _LONGEST_ENDING if end - start >= _SHORTEST_STEM else 0
+                    reached.update(range(end, end + ending + 1))
         return len(key) in reached
+
+
+def _stems_of(entries: Sequence[str]) -> set[str]:
+    """A word in lower case may take another ending. One with a capital is kept whole: Hamburg is no Hamburger."""
+    stems = set()
+    for entry in entries:
+        stems.add(key := word_key(entry.rstrip(".")))
+        if entry.islower():
+            stems.update(key[:cut] for cut in range(max(_SHORTEST_STEM, len(key) - _LONGEST_ENDING), len(key)))
+    return stems

@@ -174,7 +174,9 @@ def _placed(words: Sequence[Word], elements: list[_Element]) -> Iterator[tuple[r
     for number, element in enumerate(elements):
         if number not in runs:
             between_words = [cut for cut in cuts if cut < len(words) and words[cut].space]
-            cut = best_cut(words, element.opening.at, (element.opening.space == "instead" and between_words) or cuts)
+            cut = best_cut(
+                words, element.opening.at, (element.opening.space in ("instead", "after") and between_words) or cuts
+            )
             cuts = cuts[cuts.index(cut) :]
             runs[number] = range(cut, cut)
         yield runs[number], element

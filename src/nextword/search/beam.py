@@ -40,11 +40,13 @@ def beam_search(
     n_best: int = 1,
     length_penalty: float = 1.0,
     traces: list[list[TraceStep]] | None = None,
+    with_beaten: bool = False,
 ) -> list[list[Hypothesis]]:
     """Each source's `n_best` hypotheses, best first. `prompt` begins with the start symbol.
 
     An extension by the end symbol retires if it beats the K-th branch that goes on, so its place is refilled.
     A source's search stops when none of its branches can still beat its `n_best`-th finished one.
+    `with_beaten` also lists, after them, those that were among the best for a while. They cost nothing.
     """
     model = model.without_cache()
     beams = _Beams(rules, prompt, len(sources), beam)
@@ -61,7 +63,7 @@ def beam_search(
             _record(traces, beams.lines, extensions, retiring)
         searching = finished.can_be_beaten(beams, extensions.totals)
         if searching is not None and not np.count_nonzero(searching):
-            return finished.hypotheses
+            return [each if with_beaten else each[:n_best] for each in finished.hypotheses]
         state = model.select(step.state, beams.advance(extensions, searching))
 
 
@@ -98,6 +100,8 @@ class _Beams:
             logprobs[:, END] = -np.inf
         else:
             logprobs += self._penalty.take(ids)
+        if self.rules.quotas:
+            self.rules.quotas.restrict(logprobs, ids, self.written, self.lines)
         groups, width = self.totals.shape
         logprobs += self.totals.reshape(-1, 1)
         scores, ended = logprobs.reshape(groups, -1), self.totals + end.reshape(groups, width)
@@ -166,8 +170,7 @@ class _Finished:
                 hypothesis = Hypothesis(total * scale, beams.written[row].tolist() + ending)
                 bisect.insort(hypotheses, hypothesis, key=lambda each: -each.score)
                 if len(hypotheses) >= self.n_best:
-                    del hypotheses[self.n_best :]
-                    self.to_beat[line] = hypotheses[-1].score
+                    self.to_beat[line] = hypotheses[self.n_best - 1].score
 
     def can_be_beaten(self, beams: _Beams, totals: Floats) -> np.ndarray | None:
         """[G]: whether any of a source's next branches could still win. None while nothing has finished.
@@ -198,7 +201,7 @@ def _allocate(phrases: Phrases, extended: Floats, written: Ids, ended: Floats, b
         following = phrases.progress(text)[1]
         if following:
             ended[row] = -np.inf
-        breaks = phrases.word_breaks
+        breaks = phrases.tokeniser.phrase_breaks
         following += [int(extended[row].argmax()), int(breaks[extended[row, breaks].argmax()])]
         candidates.update(row * size + token for token in following)
     stages: dict[int, list[int]] = {}  # By how many of the phrases' tokens a candidate has met.

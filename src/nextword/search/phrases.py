@@ -4,22 +4,15 @@ import unicodedata
 from collections.abc import Sequence
 from functools import cached_property
 
-import numpy as np
-
-from nextword.text.spaces import nfc
-from nextword.text.tokens import END, UNKNOWN, Ids, Tokeniser
-
-
-def _is_edge(character: str) -> bool:
-    """Whether a character, or the lack of one, can stand next to a whole word."""
-    return not character or unicodedata.category(character)[0] in "ZPS" or character.isspace() or character < " "
+from nextword.text.spaces import is_edge, nfc
+from nextword.text.tokens import END, UNKNOWN, Tokeniser
 
 
 def holds(text: str, phrase: str, spaced: bool = True) -> bool:
     at = text.find(phrase)
     while at >= 0:
         after = at + len(phrase)
-        if not spaced or (_is_edge(text[at - 1 : at] if at else "") and _is_edge(text[after : after + 1])):
+        if not spaced or (is_edge(text[at - 1 : at] if at else "") and is_edge(text[after : after + 1])):
             return True
         at = text.find(phrase, at + 1)
     return False
@@ -53,13 +46,6 @@ class Phrases:
         return [text for text, tokens in zip(self.texts, self.tokens) if UNKNOWN in tokens]
 
     @cached_property
-    def word_breaks(self) -> Ids:
-        """The tokens that end the word before them. To a phrase, punctuation does so too."""
-        first_characters = (piece.decode(errors="ignore")[:1] for piece in self.tokeniser.pieces)
-        punctuation = np.array([bool(character) and _is_edge(character) for character in first_characters])
-        return np.flatnonzero(self.tokeniser.word_breaks | punctuation)
-
-    @cached_property
     def whole_tokens(self) -> list[int]:
         """The tokens that by themselves write one of the phrases."""
         if not self.tokeniser.whole_words:
@@ -85,7 +71,7 @@ class Phrases:
                 tokens += self._spelling_the_rest(tail, phrase)
                 continue
             if written and _ends_with(text, phrase):
-                tokens += [END, *self.word_breaks.tolist()]
+                tokens += [END, *self.tokeniser.phrase_breaks.tolist()]
             if last:
                 finishers = self._spelling_the_rest(tail, phrase)
                 tokens += [each for each in finishers if _ends_with(self.tokeniser.decode([*tail, each]), phrase)]

@@ -10,6 +10,29 @@ from nextword.search.phrases import Phrases
 from nextword.text.tokens import END, Floats, Ids, Tokeniser
 
 
+class Quotas:
+    """Tokens that an output may hold only as often as its source does."""
+
+    def __init__(self, tokens: Sequence[int], counts: Ids, size: int) -> None:
+        """`counts` is [sources, tokens], and `size` is V."""
+        self.tokens, self.counts = np.array(tokens), counts
+        self._is_counted = np.zeros(size, bool)
+        self._is_counted[self.tokens] = True
+
+    def restrict(self, logprobs: Floats, ids: Ids | None, written: Ids, lines: Ids) -> None:
+        """Rules out the tokens that a row has used up. `ids` are the columns' tokens, unless there is one for each."""
+        if ids is None:
+            ids = np.broadcast_to(np.arange(logprobs.shape[1]), logprobs.shape)
+            rows, columns = np.repeat(np.arange(len(ids)), len(self.tokens)), np.tile(self.tokens, len(ids))
+        else:
+            rows, columns = self._is_counted.take(ids).nonzero()
+        if len(rows):
+            tokens = ids[rows, columns][:, None]
+            allowed = self.counts[lines[rows * len(lines) // len(ids)], (tokens == self.tokens).argmax(1)]
+            used_up = (written[rows] == tokens).sum(1) >= allowed
+            logprobs[rows[used_up], columns[used_up]] = -np.inf
+
+
 class Rules:
     """`max_lengths` has an entry for each source, and so have `required` and `usual_lengths` if they are given.
 
@@ -26,6 +49,7 @@ class Rules:
         required: Sequence[Phrases] | None = None,
         usual_lengths: Sequence[int] | None = None,
     ) -> None:
+        self.quotas: Quotas | None = None  # Only a beam heeds these.
         self.tokeniser, self.max_lengths, self.min_length = tokeniser, np.array(max_lengths), min_length
         self.usual_lengths = self.max_lengths if usual_lengths is None else np.minimum(usual_lengths, max_lengths)
         self.no_repeat, self.banned, self.required = no_repeat, banned, required

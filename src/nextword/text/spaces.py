@@ -23,6 +23,11 @@ def has_combining_marks(text: bytes) -> bool:
     return any(unicodedata.combining(each) or "\u1161" <= each <= "\u11c2" for each in text.decode(errors="ignore"))
 
 
+def is_edge(character: str) -> bool:
+    """Whether a character, or the lack of one, can stand next to a whole word."""
+    return not character or unicodedata.category(character)[0] in "ZPS" or character.isspace() or character < " "
+
+
 def split_words(line: str) -> list[str]:
     return [word.decode() for word in line.encode().split()]
 

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from nextword.errors import NextwordError
 from nextword.options import TokenKind
 from nextword.text.conventions import Conventions
-from nextword.text.spaces import ascii_spaces, nfc, trim
+from nextword.text.spaces import ascii_spaces, is_edge, nfc, trim
 
 BOUNDARY = 0  # The line boundary. This one id has three roles, and code names the role that it means.
 START = BOUNDARY  # As an input.
@@ -139,6 +139,13 @@ class Tokeniser(ABC):
             breaks = np.array([not 0x80 <= piece[0] < 0xC0 for piece in self.pieces])
         breaks[UNKNOWN] = self.whole_words or not self.spaced
         return breaks
+
+    @cached_property
+    def phrase_breaks(self) -> Ids:
+        """The tokens that end the word before them. To a phrase, punctuation does so too."""
+        first_characters = (piece.decode(errors="ignore")[:1] for piece in self.pieces)
+        punctuation = np.array([bool(character) and is_edge(character) for character in first_characters])
+        return np.flatnonzero(self.word_breaks | punctuation)
 
     @abstractmethod
     def _spellings(self) -> Iterable[bytes]: ...
