@@ -2,11 +2,16 @@
 
 nextword export MODEL --onnx FOLDER
 python translate_onnx.py FOLDER < lines.txt
+
+Each line is one sentence, in its usual case. Numbers, URLs and placeholders go through the net as markers. The rest of
+what nextword does for real text is left out: it finds sentences, copies names, places tags and checks each output.
 """
 
+import itertools
 import json
 import math
 import os
+import re
 import sys
 from pathlib import Path
 from unicodedata import normalize
@@ -62,5 +67,18 @@ def translate(line):
     return normalize("NFC", to_text(written[1:]))
 
 
+def translate_with_spans(line):
+    if not (spans := about.get("spans")):
+        return translate(line)
+    markers, hidden = itertools.cycle(spans["markers"]), {marker: [] for marker in spans["markers"]}
+
+    def hide(span):
+        hidden[marker := next(markers)].append(span[0])
+        return marker
+
+    output = translate(re.sub("|".join(spans["patterns"].values()), hide, line))
+    return re.sub(f"[{spans['markers']}]", lambda marker: (hidden[marker[0]] or [""]).pop(0), output)
+
+
 for line in sys.stdin:
-    print(translate(line.strip()) if line.strip() else "", flush=True)
+    print(translate_with_spans(line.strip()) if line.strip() else "", flush=True)

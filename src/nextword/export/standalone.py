@@ -8,9 +8,10 @@ from typing import Any
 
 from nextword.errors import NextwordError, log
 from nextword.ngram.arpa_names import names_of
+from nextword.pipeline.spans import MARKERS, PATTERNS
 from nextword.runtime.sessions import Sessions
 from nextword.storage.folder import MANIFEST, Saved
-from nextword.storage.manifest import NetManifest
+from nextword.storage.manifest import NetManifest, TranslatorManifest
 from nextword.storage.state import STATE_FILE
 from nextword.storage.writing import replacing, write_files
 from nextword.text.tokens import END, PADDING, RESERVED, START, UNKNOWN, Floats, Tokeniser
@@ -52,6 +53,11 @@ _TOKENS = {
     "word": f"One word on each line, from id {RESERVED}. Split NFC text at spaces.",
     "char": f"A JSON list of characters, from id {RESERVED}. Split NFD text into characters.",
 }
+_SPANS = (
+    "The net was trained on single sentences, with a marker in the place of each span of text that is copied. "
+    "Replace what the patterns match by the markers in turn, and put it back where the net writes them. "
+    "The patterns are for Python's `re`."
+)
 
 
 def _about_tokens(entry: dict[str, Any]) -> str:
@@ -93,6 +99,9 @@ def write_onnx(saved: Saved[NetManifest], folder: str | os.PathLike[str], overwr
         "graphs": graphs,
         "tensors": json.loads(bytes(saved.files[STATE_FILE])),
     }
+    if isinstance(saved.manifest, TranslatorManifest) and (pipeline := saved.manifest.pipeline) and pipeline.markers:
+        patterns = {kind: each for kind, each in PATTERNS.items() if kind in pipeline.copied}
+        description["spans"] = {"about": _SPANS, "markers": MARKERS, "patterns": patterns}
     files = {entry["file"]: saved.files[entry["file"]] for entry in tokenisers.values()}
     for name in graphs:
         if (whole := _with_weights(saved.files[name], saved.files[_WEIGHTS])) is None:

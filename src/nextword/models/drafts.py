@@ -22,7 +22,7 @@ from nextword.text.spaces import nfc
 from nextword.text.tokens import END, START, Ids, Tokeniser, split_ids
 from nextword.threads import map_threads
 
-CUT_OFF = f"only the first {limits.SOURCE_TOKENS:,} tokens were read"
+CUT_OFF = f"only the first {limits.SOURCE_TOKENS:,} are read"
 _LINES, _BRANCHES = 160, 400  # The most in a batch, on the fast path. Otherwise half as many.
 _LONGEST_SECOND_SEARCH = 200  # Tokens of the source. A search under constraints is slow.
 _NO_REPEAT = 3  # Tokens, in the second search for an output that loops.
@@ -174,7 +174,7 @@ class Drafter:
     def _checked(self, request: Request, source: Ids, ids: list[int], trace: Trace | None) -> Draft:
         tokeniser, options = self.search.tokeniser, self.search.options
         text = tokeniser.as_written(tokeniser.decode(without_end(ids)))
-        faults = [CUT_OFF] if len(source) > limits.SOURCE_TOKENS else []
+        faults = [f"has {len(source):,} tokens, and {CUT_OFF}"] if len(source) > limits.SOURCE_TOKENS else []
         source, copies = within_limit(source), Copies()
         if ids and ids[-1] != END:
             faults.append(AT_LIMIT)

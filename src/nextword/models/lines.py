@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from nextword.errors import log, plural
-from nextword.models.decoding import outputs_of
-from nextword.models.drafts import Draft
+from nextword.models.decoding import Search, outputs_of
+from nextword.models.drafts import CUT_OFF, Draft
 from nextword.models.results import Output
 from nextword.models.scoring import Scored
 from nextword.pipeline.alignment import character_tokens, character_weights, diagonal
@@ -19,7 +19,6 @@ from nextword.pipeline.pairs import SentencePair
 from nextword.pipeline.sentence import Line, Sentence
 from nextword.pipeline.spans import MARKERS
 from nextword.pipeline.writing import write
-from nextword.search.protocol import Predictor
 from nextword.text.tokens import Floats, Tokeniser
 
 if TYPE_CHECKING:
@@ -29,14 +28,17 @@ _NAMED_LINES = 20
 
 
 def line_outputs(
-    model: "Translator", scorer: Predictor, lines: list[Line], drafts: list[list[Draft]], n_best: bool, attention: bool
+    model: "Translator", search: Search, lines: list[Line], drafts: list[list[Draft]], n_best: bool, attention: bool
 ) -> list[Output]:
     """A line's second best translation is that of each of its sentences, and so on."""
     flat, spaced = [draft for own in drafts for draft in own], model.tokeniser.spaced
     texts = [write(each.sentence, each.text, each.copies, partial(_weights, model, each), spaced) for each in flat]
-    outputs = outputs_of(model.tokeniser, scorer, texts, [each.ids for each in flat], [each.source for each in flat])
+    outputs = outputs_of(
+        model.tokeniser, search.scorer, texts, [each.ids for each in flat], [each.source for each in flat]
+    )
     for output, draft in zip(outputs, flat):
         output.warnings, output.copied = draft.warnings, _copied(model.tokeniser, draft.sentence)
+        output.is_checked = True
     every = iter(outputs)
     ranked = [list(itertools.islice(every, len(own))) for own in drafts]
     for (best, *_), (draft, *_) in zip(ranked, drafts):
@@ -51,7 +53,8 @@ def line_outputs(
         own = list(itertools.islice(sentences, len(line.sentences)))
         ranks = range(max(map(len, own), default=1))
         versions = [_joined(model, line, [each[min(rank, len(each) - 1)] for each in own], space) for rank in ranks]
-        versions[0].alternatives = list(dict.fromkeys(versions)) if n_best and model.reader else versions * n_best
+        if n_best:  # Samples may repeat. Where drafts were mended, two may have become one.
+            versions[0].alternatives = versions if search.options.samples else list(dict.fromkeys(versions))
         results.append(versions[0])
     return results
 
@@ -80,7 +83,7 @@ def _joined(model: "Translator", line: Line, sentences: list[Output], space: str
         return np.concatenate([np.zeros(0, np.float32), *(each.token_logprobs for each in sentences)])
 
     output = Output(text, [token for each in sentences for token in each.ids], model.tokeniser, logprobs)
-    output.sentences = sentences
+    output.sentences, output.is_checked = sentences, True
     output.warnings = list(dict.fromkeys(warning for each in sentences for warning in each.warnings))
     if traces := [each.trace for each in sentences if each.trace is not None]:
         output.trace = [step for trace in traces for step in trace]
@@ -120,7 +123,13 @@ def notice_warnings(outputs: Sequence[Output], first_line: int, at_limit: bool) 
     for number, output in enumerate(outputs, first_line):
         if at_limit and AT_LIMIT in output.warnings:
             stopped.append(f"{number:,}")
-        if others := [warning for warning in output.warnings if warning != AT_LIMIT]:
+        others = []
+        for warning in output.warnings:
+            if warning.endswith(CUT_OFF):
+                log.warning(f"Line {number:,} {warning}. Split it into sentences.")
+            elif warning != AT_LIMIT:
+                others.append(warning)
+        if others:
             doubtful.append(f"{number:,} ({'; '.join(others[:3])})")
     for lines, news in (stopped, f"{AT_LIMIT} (--max-length)"), (doubtful, "may be wrong"):
         if lines:

@@ -86,7 +86,8 @@ class Output:
         self.trace: list[TraceStep] | None = None  # With `trace`: each step of the beam search.
         self.attention: Floats | None = None  # With `attention`: [output tokens, source tokens].
         self.source_tokens: list[str] | None = None  # With `attention`.
-        self.warnings: list[str] = []  # The checks that a translation failed.
+        self.is_checked = False  # As a translation is.
+        self.warnings: list[str] = []  # The checks that it failed.
         self.sentences: list[Output] = []  # If the line has several: each one's own output.
         self.copied: dict[int, str] = {}  # The text that each of a sentence's marker tokens stands for.
         self._tokeniser = tokeniser
@@ -142,7 +143,9 @@ class Output:
         return standalone(self.picture())
 
     def to_json(self, confidence: bool = False) -> dict[str, Any]:
-        figures: dict[str, Any] = {"text": self.text, "logprob": finite(self.logprob), "warnings": self.warnings}
+        figures: dict[str, Any] = {"text": self.text, "logprob": finite(self.logprob)}
+        if self.is_checked:
+            figures["warnings"] = self.warnings
         if confidence:
             figures["confidence"] = [{"token": token, "probability": each} for token, each in self.confidence]
         if self.alternatives:

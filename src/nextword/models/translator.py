@@ -116,7 +116,7 @@ class Translator(NeuralModel):
         drafter = self._drafter(options, n_best, bool(prefix), bool(terms), trace)
         lines = [self.read(text, terms) for text in _texts(sources)]
         drafts = self._drafts(drafter, lines, prefix, terms)
-        results = Results(line_outputs(self, drafter.search.scorer, lines, drafts, bool(n_best), attention))
+        results = Results(line_outputs(self, drafter.search, lines, drafts, bool(n_best), attention))
         notice_unseen(self.source_tokeniser, [each[0].sentence.text for each in drafts])
         notice_warnings(results, first_line, at_limit=not drafter.search.options.max_length)
         return results[0] if isinstance(sources, str) else results
@@ -207,8 +207,9 @@ class Translator(NeuralModel):
     def _sources(self, lines: list[str]) -> list[Ids]:
         notice_unseen(self.source_tokeniser, lines)
         sources = split_ids(self.source_tokeniser.encode(lines, threads=self.threads))
-        if cut_off := sum(len(source) > limits.SOURCE_TOKENS for source in sources):
-            log.warning(f"Of {plural(cut_off, 'source')}, {CUT_OFF}. Split them into sentences.")
+        for source in sources:
+            if len(source) > limits.SOURCE_TOKENS:
+                log.warning(f"A source has {len(source):,} tokens, and {CUT_OFF}. Split it into sentences.")
         return list(map(within_limit, sources))
 
     def evaluate(self, pairs: Pairs | Text, *references: Text, **options: Unpack[EvaluateKeywords]) -> Quality:

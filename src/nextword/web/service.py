@@ -11,6 +11,7 @@ from starlette.responses import JSONResponse, StreamingResponse
 
 from nextword import limits
 from nextword.errors import NextwordError, without_notices
+from nextword.formats.chunks import one_line
 from nextword.models.base import Model
 from nextword.models.language_model import LanguageModel
 from nextword.models.results import Output
@@ -60,7 +61,7 @@ class Service:
     ) -> list[Result]:
         """`finish` runs on each output, off the event loop. Calls share a batch if it is the same function."""
         check_search(lines, options, options.get("n_best") or 1, searches_by_default=True)
-        check_sources(model, lines)
+        check_sources(model, lines, by_sentence=True)
 
         def translate(batch: list[str]) -> list[Result]:
             results = []
@@ -132,9 +133,18 @@ def check_search(
     check_work(texts, width, lines * (options.max_length or options.min_length or 0))
 
 
-def check_sources(model: Model, lines: Sequence[str], max_tokens: int = limits.TRAINING_PAIR_TOKENS) -> None:
+def check_sources(
+    model: Translator, lines: Sequence[str], max_tokens: int = limits.TRAINING_PAIR_TOKENS, by_sentence: bool = False
+) -> None:
+    """With `by_sentence`, the limit is on each sentence of a line."""
+
+    def is_too_long(text: str) -> bool:
+        return 4 * len(text) >= max_tokens and len(model.source_tokeniser.encode([one_line(text)])) > max_tokens
+
     for number, line in enumerate(lines, 1):
-        if 4 * len(line) >= max_tokens and len(model.tokenisers[0].encode([line])) > max_tokens:
+        if not is_too_long(line):
+            continue
+        if not by_sentence or any(is_too_long(sentence.text) for sentence in model.read(line).sentences):
             raise NextwordError(
                 f"Line {number} is over the server's limit of {max_tokens} tokens. Split it into sentences."
             )
