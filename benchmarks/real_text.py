@@ -16,72 +16,13 @@ from quality_tasks import read_lines
 
 from nextword import load
 
-PLACES = [
-    "Hamburg",
-    "München",
-    "Köln",
-    "Stuttgart",
-    "Düsseldorf",
-    "Leipzig",
-    "Dortmund",
-    "Bremen",
-    "Dresden",
-    "Hannover",
-    "Nürnberg",
-    "Bielefeld",
-    "Bonn",
-    "Mannheim",
-    "Karlsruhe",
-    "Augsburg",
-    "Wiesbaden",
-    "Kiel",
-    "Rostock",
-    "Freiburg",
-    "Erfurt",
-    "Mainz",
-    "Kassel",
-    "Potsdam",
-    "Heidelberg",
-    "Salzburg",
-    "Graz",
-    "Linz",
-    "Innsbruck",
-    "Zürich",
-    "Basel",
-    "Bern",
-    "Wrocław",
-    "Gdańsk",
-    "Ljubljana",
-    "Zagreb",
-    "Bratislava",
-    "Tallinn",
-    "Riga",
-    "Vilnius",
-    "Oslo",
-    "Helsinki",
-    "Reykjavík",
-    "Porto",
-    "Valencia",
-    "Marseille",
-    "Lyon",
-    "Nairobi",
-    "Kampala",
-    "Lagos",
-    "Accra",
-    "Dakar",
-    "Karachi",
-    "Lahore",
-    "Jakarta",
-    "Manila",
-    "Osaka",
-    "Bogotá",
-    "Lima",
-    "Quito",
-    "Montevideo",
-    "Winnipeg",
-    "Auckland",
-    "Brisbane",
-]
+PLACES = """
+Hamburg München Köln Stuttgart Düsseldorf Leipzig Dortmund Bremen Dresden Hannover Nürnberg Bielefeld Bonn Mannheim
+Karlsruhe Augsburg Wiesbaden Kiel Rostock Freiburg Erfurt Mainz Kassel Potsdam Heidelberg Salzburg Graz Linz
+Innsbruck Zürich Basel Bern Wrocław Gdańsk Ljubljana Zagreb Bratislava Tallinn Riga Vilnius Oslo Helsinki Reykjavík
+Porto Valencia Marseille Lyon Nairobi Kampala Lagos Accra Dakar Karachi Lahore Jakarta Manila Osaka Bogotá Lima
+Quito Montevideo Winnipeg Auckland Brisbane
+"""
 NUMBER_WORD = re.compile(r"^(Zwei|Drei|Vier|Fünf|Sechs)\b")
 COLOURS = {"rot": "red", "blau": "blue", "grün": "green", "gelb": "yellow", "schwarz": "black", "weiß": "white"}
 PLACEHOLDER = re.compile(r"%(?:\(\w+\))?[-+#0]*[\d*]*(?:\.[\d*]+)?(?:ll|[lhzq])?[+#]?[A-Za-z]|\{\w*\}|\$\(\w+\)")
@@ -148,7 +89,7 @@ def captions(arguments):
     emoji = [(chance.choice("😀🐕🎉🌊"), chance.randint(1, len(line))) for line in words]
     kept(model, "Emoji", [(" ".join([*line[:at], each, *line[at:]]), each) for line, (each, at) in zip(words, emoji)])
     seen = set(re.findall(r"\w+", " ".join(read_lines(folder / "train.de"))))
-    places = [place for place in PLACES if place not in seen]
+    places = [place for place in PLACES.split() if place not in seen]
     kept(model, "Place names that no caption has", with_phrase("in", chance.choices(places, k=300)))
     marked_colours(model, sources, outputs)
     dogs = [(line, out) for line, out in zip(sources, outputs) if " Hund " in line and len(re.findall("dog", out)) == 1]

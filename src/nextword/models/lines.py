@@ -1,10 +1,9 @@
 """A translator's results for lines, put together from those for their sentences."""
 
 import itertools
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -19,78 +18,83 @@ from nextword.pipeline.pairs import SentencePair
 from nextword.pipeline.sentence import Line, Sentence
 from nextword.pipeline.spans import MARKERS
 from nextword.pipeline.writing import write
-from nextword.text.tokens import Floats, Tokeniser
-
-if TYPE_CHECKING:
-    from nextword.models.translator import Translator
+from nextword.text.tokens import Floats, Ids, Tokeniser
 
 _NAMED_LINES = 20
 
 
-def line_outputs(
-    model: "Translator", search: Search, lines: list[Line], drafts: list[list[Draft]], n_best: bool, attention: bool
-) -> list[Output]:
-    """A line's second best translation is that of each of its sentences, and so on."""
-    flat, spaced = [draft for own in drafts for draft in own], model.tokeniser.spaced
-    texts = [write(each.sentence, each.text, each.copies, partial(_weights, model, each), spaced) for each in flat]
-    outputs = outputs_of(
-        model.tokeniser, search.scorer, texts, [each.ids for each in flat], [each.source for each in flat]
-    )
-    for output, draft in zip(outputs, flat):
-        output.warnings, output.copied = draft.warnings, _copied(model.tokeniser, draft.sentence)
-        output.is_checked = True
-    every = iter(outputs)
-    ranked = [list(itertools.islice(every, len(own))) for own in drafts]
-    for (best, *_), (draft, *_) in zip(ranked, drafts):
-        best.trace = draft.trace
-        if attention and best.ids:
-            copied = _copied(model.source_tokeniser, draft.sentence)
-            best.attention = model.net.on_cpu.attention(draft.source, np.array(best.ids))
-            best.source_tokens = [copied.get(token) or model.source_tokeniser.label(token) for token in draft.source]
-    results, sentences = [], iter(ranked)
-    space = None if model.tokeniser.spaced == model.source_tokeniser.spaced else " " * model.tokeniser.spaced
-    for line in lines:
-        own = list(itertools.islice(sentences, len(line.sentences)))
-        ranks = range(max(map(len, own), default=1))
-        versions = [_joined(model, line, [each[min(rank, len(each) - 1)] for each in own], space) for rank in ranks]
-        if n_best:  # Samples may repeat. Where drafts were mended, two may have become one.
-            versions[0].alternatives = versions if search.options.samples else list(dict.fromkeys(versions))
-        results.append(versions[0])
-    return results
+@dataclass(frozen=True)
+class LineWriter:
+    search: Search
+    source_tokeniser: Tokeniser
+    attend: Callable[[Ids, Ids], Floats | None]  # The net's attention, from a source's ids and a target's.
 
+    def outputs(self, lines: list[Line], drafts: list[list[Draft]], n_best: bool, attention: bool) -> list[Output]:
+        """`drafts` are those of every sentence. A line's second best output is that of each of its sentences."""
+        every = iter(self._sentence_outputs([draft for own in drafts for draft in own]))
+        ranked = [list(itertools.islice(every, len(own))) for own in drafts]
+        for (best, *_), (draft, *_) in zip(ranked, drafts):
+            best.trace = draft.trace
+            if attention and best.ids:
+                best.attention = self.attend(draft.source, np.array(best.ids))
+                copied = _copied(self.source_tokeniser, draft.sentence)
+                best.source_tokens = [copied.get(token) or self.source_tokeniser.label(token) for token in draft.source]
+        results, sentences = [], iter(ranked)
+        for line in lines:
+            own = list(itertools.islice(sentences, len(line.sentences)))
+            ranks = range(max(map(len, own), default=1))
+            versions = [self._joined(line, [each[min(rank, len(each) - 1)] for each in own]) for rank in ranks]
+            if n_best:  # Samples may repeat. Where drafts were mended, two may have become one.
+                versions[0].alternatives = versions if self.search.options.samples else list(dict.fromkeys(versions))
+            results.append(versions[0])
+        return results
 
-def _weights(model: "Translator", draft: Draft) -> Floats:
-    attention = model.net.on_cpu.attention(draft.source, np.array(draft.ids)) if draft.text else None
-    if attention is None:
-        return diagonal(draft.sentence.text, draft.text)
-    source_tokens = character_tokens(model.source_tokeniser, draft.source.tolist(), draft.sentence.text)
-    output_tokens = character_tokens(model.tokeniser, draft.ids, draft.text)
-    return character_weights(attention, draft.sentence.text, source_tokens, output_tokens)
+    def _sentence_outputs(self, drafts: list[Draft]) -> list[Output]:
+        tokeniser = self.search.tokeniser
+        texts = [
+            write(draft.sentence, draft.text, draft.copies, partial(self._weights, draft), tokeniser.spaced)
+            for draft in drafts
+        ]
+        ids, sources = [draft.ids for draft in drafts], [draft.source for draft in drafts]
+        outputs = outputs_of(tokeniser, self.search.scorer, texts, ids, sources)
+        for output, draft in zip(outputs, drafts):
+            output.is_checked, output.warnings = True, draft.warnings
+            output.copied = _copied(tokeniser, draft.sentence)
+        return outputs
+
+    def _weights(self, draft: Draft) -> Floats:
+        attention = self.attend(draft.source, np.array(draft.ids)) if draft.text else None
+        if attention is None:
+            return diagonal(draft.sentence.text, draft.text)
+        source_tokens = character_tokens(self.source_tokeniser, draft.source.tolist(), draft.sentence.text)
+        output_tokens = character_tokens(self.search.tokeniser, draft.ids, draft.text)
+        return character_weights(attention, draft.sentence.text, source_tokens, output_tokens)
+
+    def _joined(self, line: Line, sentences: list[Output]) -> Output:
+        tokeniser = self.search.tokeniser
+        space = None if tokeniser.spaced == self.source_tokeniser.spaced else " " * tokeniser.spaced
+        text = line.joined([each.text for each in sentences], space)
+        if len(sentences) == 1:
+            sentences[0].text = text
+            return sentences[0]
+
+        def logprobs() -> Floats:
+            return np.concatenate([np.zeros(0, np.float32), *(each.token_logprobs for each in sentences)])
+
+        output = Output(text, [token for each in sentences for token in each.ids], tokeniser, logprobs)
+        output.sentences, output.is_checked = sentences, True
+        output.warnings = list(dict.fromkeys(warning for each in sentences for warning in each.warnings))
+        if traces := [each.trace for each in sentences if each.trace is not None]:
+            output.trace = [step for trace in traces for step in trace]
+        if maps := [each.attention for each in sentences if each.attention is not None]:
+            output.attention = _block_diagonal(maps)
+            output.source_tokens = [token for each in sentences for token in each.source_tokens or ()]
+        return output
 
 
 def _copied(tokeniser: Tokeniser, sentence: Sentence) -> dict[int, str]:
     hidden = [span for span in reversed(sentence.spans) if span.stand_in and span.stand_in in MARKERS]
     return {int(tokeniser.encode([span.stand_in])[-2]): span.text for span in hidden}
-
-
-def _joined(model: "Translator", line: Line, sentences: list[Output], space: str | None) -> Output:
-    text = line.joined([each.text for each in sentences], space)
-    if len(sentences) == 1:
-        sentences[0].text = text
-        return sentences[0]
-
-    def logprobs() -> Floats:
-        return np.concatenate([np.zeros(0, np.float32), *(each.token_logprobs for each in sentences)])
-
-    output = Output(text, [token for each in sentences for token in each.ids], model.tokeniser, logprobs)
-    output.sentences, output.is_checked = sentences, True
-    output.warnings = list(dict.fromkeys(warning for each in sentences for warning in each.warnings))
-    if traces := [each.trace for each in sentences if each.trace is not None]:
-        output.trace = [step for trace in traces for step in trace]
-    if maps := [each.attention for each in sentences if each.attention is not None]:
-        output.attention = _block_diagonal(maps)
-        output.source_tokens = [token for each in sentences for token in each.source_tokens or ()]
-    return output
 
 
 def _block_diagonal(blocks: list[Floats]) -> Floats:

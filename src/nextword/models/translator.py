@@ -16,7 +16,7 @@ from nextword.metrics.translation import Quality, judge, questions_of
 from nextword.models.decoding import Search, SearchKeywords
 from nextword.models.drafts import CUT_OFF, Draft, Drafter, Request, within_limit
 from nextword.models.inputs import ReadKeywords, as_lines, as_pairs, as_text, take_reading
-from nextword.models.lines import line_outputs, line_scores, notice_warnings
+from nextword.models.lines import LineWriter, line_scores, notice_warnings
 from nextword.models.neural import NeuralModel
 from nextword.models.results import Output, Results, Score
 from nextword.models.scoring import Scored
@@ -24,11 +24,10 @@ from nextword.models.tokenisers import unpack_reader, unpack_tokeniser
 from nextword.models.unknown import notice_unseen
 from nextword.options import Hardware, check_count
 from nextword.pipeline.lexicon import Lexicon
-from nextword.pipeline.markup import MARK_KINDS
 from nextword.pipeline.pairs import SentencePair, read_pair
 from nextword.pipeline.reading import Reader
 from nextword.pipeline.sentence import Line, Sentence
-from nextword.pipeline.spans import PATTERNS
+from nextword.pipeline.spans import NUMBERS, PATTERNS
 from nextword.search.phrases import holds
 from nextword.search.protocol import NOTHING
 from nextword.search.words import WordReader
@@ -39,7 +38,7 @@ from nextword.text.tokens import START, Floats, Ids, Tokeniser, split_ids
 
 _WIDEST_FAST_BEAM = 64
 _PROBES = ["3", "10", "12", "20", "25", "50", "100", "2010", "4718"]
-_LEAST_DIGIT_PROBABILITY = 0.05
+_PROBE_TOKENS, _LEAST_DIGIT_PROBABILITY = 16, 0.05
 
 
 class TranslateKeywords(SearchKeywords, total=False):
@@ -83,7 +82,8 @@ class Translator(NeuralModel):
             return None
         if self.manifest.pipeline:
             return unpack_reader(self.manifest.pipeline, self.saved.files, self.source_tokeniser)
-        copied = [kind for kind in PATTERNS if kind != "digit"] if self._writes_digits() else MARK_KINDS
+        rewritten = ["digit"] if self._writes_digits() else NUMBERS  # "2" may well become "two".
+        copied = [kind for kind in PATTERNS if kind not in rewritten]
         return Reader(Lexicon((), self.source_tokeniser), copied, markers=False)
 
     def _writes_digits(self) -> bool:
@@ -92,7 +92,7 @@ class Translator(NeuralModel):
         digits = [token for token, piece in enumerate(self.tokeniser.pieces) if piece.strip()[:1].isdigit()]
         state = self.predictor.start(split_ids(ids), NOTHING)
         tokens = np.full(len(_PROBES), START)
-        for _ in range(3):
+        for _ in range(_PROBE_TOKENS):
             step = self.predictor.step(state, tokens)
             if np.exp(step.logprobs[:, digits]).sum(1).max() > _LEAST_DIGIT_PROBABILITY:
                 return True
@@ -116,7 +116,8 @@ class Translator(NeuralModel):
         drafter = self._drafter(options, n_best, bool(prefix), bool(terms), trace)
         lines = [self.read(text, terms) for text in _texts(sources)]
         drafts = self._drafts(drafter, lines, prefix, terms)
-        results = Results(line_outputs(self, drafter.search, lines, drafts, bool(n_best), attention))
+        writer = LineWriter(drafter.search, self.source_tokeniser, lambda *ids: self.net.on_cpu.attention(*ids))
+        results = Results(writer.outputs(lines, drafts, bool(n_best), attention))
         notice_unseen(self.source_tokeniser, [each[0].sentence.text for each in drafts])
         notice_warnings(results, first_line, at_limit=not drafter.search.options.max_length)
         return results[0] if isinstance(sources, str) else results

@@ -23,8 +23,11 @@ _BULLET = re.compile(r"(?:[-*+•–—>#]+|\d{1,2}[.)])\s+(?=\S)")
 _NEARBY = 200  # Characters.
 
 
-def sentence_ranges(text: str, spans: Sequence[Span], lexicon: Lexicon) -> Iterator[tuple[int, int]]:
-    """Each sentence's start and end. What lies between them is space, or the bullet of a list."""
+def sentence_ranges(text: str, spans: Sequence[Span], lexicon: Lexicon | None) -> Iterator[tuple[int, int]]:
+    """Each sentence's start and end. What lies between them is space, or the bullet of a list.
+
+    Without a `lexicon`, only a number or a single letter puts the full stop after it in doubt.
+    """
     start, last = len(text) - len(text.lstrip()), len(text.rstrip())
     start = _after_bullet(text, start)
     starts = [span.start for span in spans]
@@ -49,11 +52,14 @@ def _after_bullet(text: str, start: int) -> int:
     return bullet.end()
 
 
-def _ends_sentence(text: str, gap: re.Match[str], lexicon: Lexicon) -> bool:
+def _ends_sentence(text: str, gap: re.Match[str], lexicon: Lexicon | None) -> bool:
     opening = _OPENING.match(text, gap.end())
     following = WORD.match(text, opening.end() if opening else gap.end())
     before = _LAST_WORD.search(text, max(0, gap.start() - 30), gap.start())
-    doubtful = gap["stop"] == "." and before and (before[0].isdigit() or lexicon.may_be_abbreviation(before[0]))
+    doubtful = False
+    if before and gap["stop"] == ".":
+        is_short = lexicon.may_be_abbreviation(before[0]) if lexicon else len(before[0]) == 1
+        doubtful = is_short or before[0].isdigit()
     if not following:
         return not doubtful and text[gap.end()] not in _STOPS
     word = following[0]
@@ -62,7 +68,7 @@ def _ends_sentence(text: str, gap: re.Match[str], lexicon: Lexicon) -> bool:
         return bool(before) and not doubtful and nearby.islower()
     if before and len(before[0]) == 1 and text.startswith(".", following.end()):  # As in "z. B." or "J. R. Smith".
         return False
-    return not doubtful or lexicon.is_raised(word)
+    return not doubtful or bool(lexicon and lexicon.is_raised(word))
 
 
 def wrapped_breaks(text: str, lexicon: Lexicon) -> Iterator[Span]:

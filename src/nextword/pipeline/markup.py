@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 
 from nextword.pipeline.spans import Edit, Span, apply_edits
 
-MARK_KINDS = ("tag", "emoji", "control", "line break")
+_LIFTED = ("tag", "emoji", "control", "line break")
 _TAG_NAME = re.compile(r"</?([\w:.-]+)")
 _BARE_TAG = re.compile(r"<(?!(?:br|hr|wbr|p|li)>)[\w :.-]+>", re.IGNORECASE)
 Space = Literal["before", "after", "instead", None]
@@ -30,7 +30,7 @@ class Mark(NamedTuple):
 
 def lift_marks(text: str, spans: Sequence[Span]) -> tuple[str, list[Mark], list[Span]]:
     """The text without its marks, the marks, and the other spans as they stand in that text."""
-    if not any(span.kind in MARK_KINDS for span in spans):
+    if not any(span.kind in _LIFTED for span in spans):
         return text, [], list(spans)
     pairs = _paired_tags(spans)
     marks, others, edits, shift, done = [], [], [], 0, 0
@@ -39,7 +39,7 @@ def lift_marks(text: str, spans: Sequence[Span]) -> tuple[str, list[Mark], list[
         previous = text[start - 1] if start > done else previous
         if kind == "tag" and index not in pairs and _BARE_TAG.fullmatch(written):
             kind = "placeholder"  # Such as <file>, which stands for a word.
-        if kind not in MARK_KINDS:
+        if kind not in _LIFTED:
             others.append(Span(start + shift, end + shift, kind, written))
             continue
         following = text[end : end + 1]

@@ -44,11 +44,13 @@ def read_pair(reader: Reader, source: str, target: str) -> list[SentencePair]:
     plain_target, _, target_spans = reader.lifted(target)
     if len(sentences) == 1 and not (any(gaps) or sentences[0].capitals):
         return [_linked(reader, sentences[0], plain_target.strip())]
-    targets = [plain_target[start:end] for start, end in sentence_ranges(plain_target, target_spans, reader.lexicon)]
+    targets = [plain_target[start:end] for start, end in sentence_ranges(plain_target, target_spans, None)]
     if sentences and _match(sentences, targets) and not any(each.capitals for each in sentences):
         return [_linked(reader, sentence, text) for sentence, text in zip(sentences, targets)]
     plain_source, _, source_spans = reader.lifted(source)
-    return [_linked(reader, Sentence(plain_source, source_spans), plain_target.strip())]
+    whole = Sentence(plain_source, source_spans)
+    read = reader.with_words_read(whole)
+    return [_linked(reader, whole if read.capitals else read, plain_target.strip())]
 
 
 def _match(sentences: Sequence[Sentence], targets: Sequence[str]) -> bool:

@@ -48,7 +48,7 @@ class Reader:
                 continue
             gaps.append(_with_marks(text[done:start], _take_marks(waiting_marks, done, start - 1)))
             sentence = Sentence(text[start:end], own_spans, _take_marks(waiting_marks, start, end))
-            sentences.append(self._with_words_read(sentence, glossary))
+            sentences.append(self.with_words_read(sentence, glossary))
             done = end
         gaps.append(_with_marks(text[done:], _take_marks(waiting_marks, done, len(text) + 1)))
         return Line(sentences, gaps)
@@ -65,7 +65,7 @@ class Reader:
         rest = apply_edits(text, [Edit(span.start, span.end, "") for span in spans]) if spans else text
         return has_letters(rest) or ("number" not in self.copied and any(map(str.isdigit, rest)))
 
-    def _with_words_read(self, sentence: Sentence, glossary: Mapping[str, str] | None) -> Sentence:
+    def with_words_read(self, sentence: Sentence, glossary: Mapping[str, str] | None = None) -> Sentence:
         """The sentence in its usual case, with spans for its terms and its new words."""
         if glossary:
             sentence = _with_terms(sentence, glossary)

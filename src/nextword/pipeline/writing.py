@@ -141,6 +141,13 @@ def _peeled(elements: list[_Element], end: int, start: int = 0) -> tuple[str, li
 def _with_elements(words: Sequence[Word], elements: list[_Element], source: str, start: int, end: int) -> str:
     """The words as text, without the space before the first. They translate the source from `start` to `end`."""
     before, elements, after = _peeled(elements, end, start)
+    for number, (mark, closing, _) in enumerate(elements):
+        if mark.pair is not None and not closing:  # Its partner is in another sentence, so no tags may pass it.
+            cut = best_cut(words, mark.at, range(len(words) + 1))
+            left = _with_elements(words[:cut], elements[:number], source, start, mark.at)
+            right = _with_elements(words[cut:], elements[number + 1 :], source, mark.at, end)
+            space = words[cut].space if 0 < cut < len(words) else ""
+            return before + left + _between_words(space, [elements[number]], source) + right + after
     runs: dict[int, tuple[range, _Element]] = {}
     lone: dict[int, list[_Element]] = {}
     for run, element in _placed(words, elements):
