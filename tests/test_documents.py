@@ -102,6 +102,11 @@ def test_html_changes_only_what_is_text(expected):
     assert translated("html", expected.lower()) == expected
 
 
+def test_a_page_in_ascii_that_names_no_encoding_stays_in_ascii():
+    assert translated("html", "<html><p>f&uuml;r") == "<html><p>F&#220;R"
+    assert translated("html", "<p>f&uuml;r") == "<p>FÜR"
+
+
 def test_a_line_break_parts_an_address_but_not_a_sentence():
     page = "<p><b>Anna Berg<br>\nHamburg</b></p><p>Ein Mann in einem<br/>roten Hemd.<br>Ende</p>"
     assert sources("html", page) == ["Anna Berg", "Hamburg", "Ein Mann in einem roten Hemd.", "Ende"]
@@ -276,6 +281,7 @@ def test_a_doubtful_entry_is_fuzzy_and_its_line_is_named(write, caplog):
     [
         ("c-format", "%s of %d", "%d von %s", True),
         ("c-format", "all of %s", "100% von %s", True),
+        ("c-format", "all of %s", "%s zu 100%", True),
         ("c-format", "%1$s of %2$d", "%2$d von %1$s", False),
         ("python-format", "%(a)s of %(b)s", "%(b)s von %(a)s", False),
         ("python-brace-format", "a {b}", "a {c}", True),

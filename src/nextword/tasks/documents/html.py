@@ -191,7 +191,11 @@ class Page:
 
 
 def rewrite(page: str, translation: Translation) -> str:
-    return Page(translation).rewrite(page)
+    """A whole page that names no encoding, and needed none, must not come to need one."""
+    translated = Page(translation).rewrite(page)
+    if page.isascii() and "<html" in page.lower() and not ENCODING.search(page):
+        return translated.encode("ascii", "xmlcharrefreplace").decode()
+    return translated
 
 
 def _text_attributes(token: Token) -> frozenset[str]:

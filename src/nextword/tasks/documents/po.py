@@ -29,7 +29,7 @@ _NOT_TEXT = re.compile(r"%[\d$]*<PRI\w+>|[\0-\x08\x0b\x0c\x0e-\x1f\x7f]")
 # A tab, or spaces other than after a sentence, between columns; as in a program's help.
 _COLUMN_GAP = re.compile(r"(?<=\S)(?:[ ]*\t[ \t]*|(?<![.!?])[ ]{2,}|[ ]{3,})(?=\S)")
 _DIRECTIVES = {  # By the flags that ask for them. The first also serves for an entry with no such flag.
-    "": re.compile(r"%(?:\([^()]*\)|\d+\$)?[-+ #0'I]*[\d*$.]*[hlLqjzt]*(?:<PRI\w+>|.|$)"),
+    "": re.compile(r"%(?:\([^()]*\)|\d+\$)?[-+ #0'I]*[\d*$.]*[hlLqjzt]*(?:<PRI\w+>|.|$)", re.DOTALL),
     "python-brace csharp java": re.compile(r"\{[^{}]*\}|[{}]"),
     "perl-brace": re.compile(r"\{\w+\}"),
     "sh": re.compile(r"\$\{?\w*"),
@@ -212,4 +212,5 @@ def _marked_fuzzy(entry: Entry, newline: str) -> str:
         return (
             comments if "fuzzy" in flags[0] else f"{comments[: flags.start()]}#, fuzzy{comments[flags.start() + 1 :]}"
         )
-    return f"{comments}#, fuzzy{newline}"
+    before, mark, previous = comments.partition("#| msg")  # An earlier source must stay just above its entry.
+    return f"{before}#, fuzzy{newline}{mark}{previous}"
