@@ -436,7 +436,7 @@ def test_no_translator_can_add_or_break_markup(kind):
 SAMPLES = {
     "html": "<meta charset='UTF-8'>\n<p>für\nsie</p>\n",
     "md": "---\na: b\n---\n# für\nsie und\nihn\n",
-    "srt": cues("für\nsie", "und ihn."),
+    "srt": cues("für\nsie", "und ihn.", "- wer wohl?\n- er."),
     "po": catalogue('msgid "für sie, doubt"\nmsgstr ""\n'),
     "xlf": '<?xml version="1.0" encoding="UTF-8"?>\n' + xliff_1("<trans-unit>\n<source>für\nsie</source></trans-unit>"),
 }
@@ -456,6 +456,8 @@ def test_files_as_people_save_them(kind, write):
     assert result(text.replace("UTF-8", "UTF-16").encode("utf-16")) == expected
     assert result(text.encode("utf-8-sig")) == "\ufeff" * (kind != "po") + expected
     assert result(text.replace("\n", "\r\n").encode()) == expected.replace("\n", "\r\n")
+    if kind in ("md", "srt"):
+        assert result(text.replace("\n", "\r").encode()) == expected.replace("\n", "\r")
     assert result(text.encode("cp1252"), encoding="cp1252") == expected
     if "UTF-8" in text:
         assert result(text.replace("UTF-8", "ISO-8859-1").encode("latin-1")) == expected

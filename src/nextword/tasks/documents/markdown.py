@@ -11,14 +11,14 @@ from nextword.tasks.documents.markdown_inline import Paragraph, parser
 from nextword.tasks.documents.pieces import lines_of
 from nextword.tasks.documents.translation import Translation
 
-_FRONT_MATTER = re.compile(r"(---|\+\+\+)[ \t]*\r?\n(?![ \t]*\r?\n).*?^(?:\1|\.\.\.)[ \t]*\r?$", re.DOTALL | re.M)
+_FRONT_MATTER = re.compile(r"\A(---|\+\+\+)[ \t]*\n(?![ \t]*\n).*?^(?:\1|\.\.\.)[ \t]*$", re.DOTALL | re.MULTILINE)
 
 
 def rewrite(text: str, translation: Translation) -> str:
-    front_matter = found[0] if (found := _FRONT_MATTER.match(text)) else ""
+    body = _FRONT_MATTER.sub(lambda found: "\n" * found[0].count("\n"), re.sub(r"\r\n?", "\n", text))
     line_starts = [0, *itertools.accumulate(map(len, lines_of(text)))]
     page, references = Page(translation), dict[str, Any]()
-    tokens = parser().parse("\n" * front_matter.count("\n") + text[len(front_matter) :], references)
+    tokens = parser().parse(body, references)
     parts, done = [], 0
     for opening, token in itertools.pairwise([Token("", "", 0), *tokens]):
         if token.type not in ("inline", "html_block") or not (token.map and token.content):

@@ -26,7 +26,7 @@ _PAUSE_SECONDS = 2.0  # After a longer pause, a cue begins a new sentence.
 _RUN_CUES = 6  # The most that are translated together.
 _MARKUP = re.compile(rf"<rt\b[^<>]*>[^<>]*(?:</rt>)?|{STYLING.pattern}")  # A ruby's reading is not for translating.
 _NEW_SPEAKER = r"(?:[-–—]|&gt;&gt;|>>)[ \t]*|<v[ .][^<>]*>"
-_TURN = re.compile(rf"^(?=(?:{STYLING.pattern}|[ \t])*?(?:{_NEW_SPEAKER}))", re.MULTILINE)
+_TURN = re.compile(rf"(?<=[\r\n])(?=(?:{STYLING.pattern}|[ \t])*?(?:{_NEW_SPEAKER}))")
 _SPEAKER_MARK = re.compile(rf"((?:{STYLING.pattern}|[ \t])*?)({_NEW_SPEAKER})")
 _ASIDE_ENDS = tuple("])♪♫")
 _ELLIPSES = ("...", "…")
