@@ -12,7 +12,7 @@ from nextword.models.batching import source_batches
 from nextword.models.decoding import Search, Trace, without_end
 from nextword.pipeline.checks import AT_LIMIT, LOOP, TOO_LONG, TOO_SHORT, Copies, find_copies, loops, usual_lengths
 from nextword.pipeline.reading import Reader
-from nextword.pipeline.sentence import Sentence
+from nextword.pipeline.sentence import Sentence, with_tags_after_spaces
 from nextword.pipeline.spans import MARKERS, TERM
 from nextword.search.phrases import holds
 from nextword.search.protocol import Predictor
@@ -32,6 +32,9 @@ class Request(NamedTuple):
     sentence: Sentence
     prefix: tuple[int, ...] = ()
     required: Sequence[str] = ()
+
+    def showing_tags(self, reader: Reader) -> "Request":
+        return self._replace(sentence=self.sentence.showing_tags(reader.tags)) if self.sentence.marks else self
 
 
 class Draft(NamedTuple):
@@ -66,10 +69,15 @@ class Drafter:
 
     def drafts(self, requests: Sequence[Request]) -> list[list[Draft]]:
         """For each request, its drafts, best first."""
-        reader = self.reader
-        first = [each._replace(sentence=reader.first_reading(each.sentence)) if reader else each for each in requests]
-        drafts = self._write(self.search.on(self.fast) if self.fast else self.search, first)
-        if not reader or self.search.options.samples:
+        reader, search = self.reader, self.search.on(self.fast) if self.fast else self.search
+        if not reader:
+            return self._write(search, requests)
+        lifted = [each._replace(sentence=reader.first_reading(each.sentence)) for each in requests]
+        drafts = self._write(search, [each.showing_tags(reader) for each in lifted])
+        if broken := [row for row, own in enumerate(drafts) if not own]:  # Their tags are placed by attention instead.
+            for row, found in zip(broken, self._write(search, [lifted[row] for row in broken])):
+                drafts[row] = found
+        if self.search.options.samples:
             return drafts
         groups: dict[tuple[int | None, int], list[tuple[int, Request]]] = {}
         for row, (request, (draft, *_)) in enumerate(zip(requests, drafts)):
@@ -102,7 +110,8 @@ class Drafter:
         """Without markers, a lost term is best put in the place of what the net wrote."""
         if self.search.options.max_length and AT_LIMIT in draft.faults:
             return False
-        return bool(draft.warnings or (draft.copies.lost and self.reader and self.reader.markers))
+        lost_a_term = draft.copies.lost and self.reader and self.reader.markers
+        return bool(draft.warnings or lost_a_term or draft.copies.tags_are_broken)
 
     def _constraints(self, draft: Draft) -> tuple[int | None, int]:
         """No repeats for an output that ran on, and a least length for one that stopped too soon."""
@@ -111,11 +120,13 @@ class Drafter:
         return _NO_REPEAT if ran_on else None, least
 
     def _second(self, request: Request, draft: Draft, reader: Reader) -> Request:
-        lost = [span for span, read in zip(request.sentence.spans, draft.sentence.spans) if read in draft.copies.lost]
+        as_read = [span for span in draft.sentence.spans if span.kind != "tag"]
+        lost = [span for span, read in zip(request.sentence.spans, as_read) if read in draft.copies.lost]
         sentence = reader.second_reading(request.sentence, lost)
         stand_ins = [span.stand_in for span in sentence.spans if span.stand_in]
         writable = [each for each in dict.fromkeys(stand_ins) if not self.search.tokeniser.unseen(each)]
-        return Request(sentence, request.prefix, [*request.required, *writable])
+        second = Request(sentence, request.prefix, [*request.required, *writable])
+        return second.showing_tags(reader) if len(as_read) < len(draft.sentence.spans) else second
 
     def _expected_length(self, source: Ids) -> float:
         return self.length.mean_ratio * len(source)
@@ -158,18 +169,21 @@ class Drafter:
     def _quotas(self, sentences: Sequence[Sentence]) -> Quotas | None:
         if not (self.reader and self.reader.markers):
             return None
-        tokeniser = self.search.tokeniser
-        counts = np.array([[sentence.text.count(marker) for marker in MARKERS] for sentence in sentences])
-        return Quotas(tokeniser.encode([MARKERS])[-1 - len(MARKERS) : -1].tolist(), counts, len(tokeniser))
+        tokeniser, markers = self.search.tokeniser, MARKERS + "".join(self.reader.tags.values())
+        counts = np.array([list(map(sentence.text.count, markers)) for sentence in sentences])
+        return Quotas(tokeniser.encode([markers])[-1 - len(markers) : -1].tolist(), counts, len(tokeniser))
 
     def _ranked(self, request: Request, source: Ids, outputs: list[list[int]], trace: Trace | None) -> list[Draft]:
-        """If the best output has faults, one with fewer that the search has met goes before it."""
+        """If the best output has faults, one with fewer that the search has met goes before it.
+
+        Outputs with broken tags are left out.
+        """
         wanted = self.search.outputs
         drafts = [self._checked(request, source, ids, trace) for ids in outputs[:wanted]]
         if drafts and self.reader and self._may_improve(drafts[0]) and not self.search.options.samples:
             drafts += [self._checked(request, source, ids, trace) for ids in outputs[wanted:]]
             drafts.sort(key=_fault_count)
-        return drafts[:wanted]
+        return [draft for draft in drafts if not draft.copies.tags_are_broken][:wanted]
 
     def _checked(self, request: Request, source: Ids, ids: list[int], trace: Trace | None) -> Draft:
         tokeniser, options = self.search.tokeniser, self.search.options
@@ -179,6 +193,7 @@ class Drafter:
         if ids and ids[-1] != END:
             faults.append(AT_LIMIT)
         if self.reader:
+            text = with_tags_after_spaces(text) if self.reader.tags else text
             allowed = " ".join([tokeniser.decode(request.prefix), *options.require]).strip()
             copies = find_copies(request.sentence, text, self.reader.copied, allowed)
             fewest, most = usual_lengths(self._expected_length(source))

@@ -16,7 +16,7 @@ from nextword.pipeline.alignment import character_tokens, character_weights, dia
 from nextword.pipeline.checks import AT_LIMIT
 from nextword.pipeline.pairs import SentencePair
 from nextword.pipeline.sentence import Line, Sentence
-from nextword.pipeline.spans import MARKERS
+from nextword.pipeline.spans import MARKERS, TAG_MARKERS
 from nextword.pipeline.writing import write
 from nextword.text.tokens import Floats, Ids, Tokeniser
 
@@ -93,7 +93,7 @@ class LineWriter:
 
 
 def _copied(tokeniser: Tokeniser, sentence: Sentence) -> dict[int, str]:
-    hidden = [span for span in reversed(sentence.spans) if span.stand_in and span.stand_in in MARKERS]
+    hidden = [span for span in reversed(sentence.spans) if span.stand_in and span.stand_in in MARKERS + TAG_MARKERS]
     return {int(tokeniser.encode([span.stand_in])[-2]): span.text for span in hidden}
 
 

@@ -84,7 +84,7 @@ class Translator(NeuralModel):
             return unpack_reader(self.manifest.pipeline, self.saved.files, self.source_tokeniser)
         rewritten = ["digit"] if self._writes_digits() else NUMBERS  # "2" may well become "two".
         copied = [kind for kind in PATTERNS if kind not in rewritten]
-        return Reader(Lexicon((), self.source_tokeniser), copied, markers=False)
+        return Reader(Lexicon((), self.source_tokeniser), copied, False, _tags_in_tokens(self.tokeniser))
 
     def _writes_digits(self) -> bool:
         """Formats 1 and 2 do not record whether a model copies numbers or spells them out, so it is shown some."""
@@ -245,6 +245,14 @@ class Translator(NeuralModel):
         """[1 + tokens, H]: the decoder's vector h before each token of the target, and before its end."""
         sources, targets = zip(*(pair.marked() for pair in self._read_pair(one_line(source), one_line(target))))
         return self.net.on_cpu.hidden_states(split_ids(self.tokeniser.encode(targets)), self._sources(list(sources)))
+
+
+def _tags_in_tokens(tokeniser: Tokeniser) -> dict[str, str]:
+    """The tags that a net of format 1 or 2 may have learned as text. If it met any often, it has a token for `</`."""
+    if b"</" not in tokeniser.pieces:
+        return {}
+    names = [piece.decode() for piece in tokeniser.pieces if piece.isalpha()]
+    return {tag: tag for name in names for tag in (f"<{name}>", f"</{name}>")}
 
 
 def _texts(sources: Text) -> list[str]:

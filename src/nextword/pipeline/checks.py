@@ -4,17 +4,18 @@ import re
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
+from nextword.pipeline.markup import is_well_formed
 from nextword.pipeline.sentence import Sentence
-from nextword.pipeline.spans import MARKERS, NAME, NUMBERS, Span, find_spans, places_of
+from nextword.pipeline.spans import MARKERS, NAME, NUMBERS, TAG_MARKERS, Span, find_spans, places_of
 
 AT_LIMIT = "reached the length limit"
 LOOP = "repeats itself"
 TOO_SHORT = "much shorter than usual"
 TOO_LONG = "much longer than usual"
 
-_MARKER = re.compile(f"[{MARKERS}]")
+_MARKER = re.compile(f"[{MARKERS}{TAG_MARKERS}]")
 _REPEATS = re.compile(r"(.)\1{3}|(.{2,3})\2\2|(.{4,24})\3", re.DOTALL)
-_FREELY_WRITTEN = (*NUMBERS, NAME, "path", "control")  # A translation may have these where its source has not.
+_FREELY_WRITTEN = (*NUMBERS, NAME, "flag", "path", "control")  # A translation may have these where its source has not.
 
 
 class Copies(NamedTuple):
@@ -28,6 +29,14 @@ class Copies(NamedTuple):
     def reordered(self) -> bool:
         starts = [copy.start for span, copy in self.found if span.keeps_order]
         return starts != sorted(starts)
+
+    @property
+    def tags_are_broken(self) -> bool:
+        """Of those that the net was given to place."""
+        copies = sorted(copy for span, copy in self.found if span.kind == "tag")
+        if any(span.kind == "tag" for span in self.lost):
+            return True
+        return bool(copies) and (not is_well_formed(copies) or any(span.kind == "tag" for span in self.added))
 
     @property
     def warnings(self) -> list[str]:

@@ -3,12 +3,12 @@
 import itertools
 from collections import deque
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from nextword.pipeline.boundaries import sentence_ranges, wrapped_breaks
 from nextword.pipeline.case import case_edits, in_capitals
 from nextword.pipeline.lexicon import Lexicon
-from nextword.pipeline.markup import Mark, lift_marks
+from nextword.pipeline.markup import Mark, lift_marks, take_marks
 from nextword.pipeline.sentence import Line, Sentence
 from nextword.pipeline.spans import (
     MARKERS,
@@ -33,6 +33,7 @@ class Reader:
     lexicon: Lexicon
     copied: Collection[str]  # The kinds of span that a translation holds unchanged.
     markers: bool  # Whether the net was trained on markers.
+    tags: Mapping[str, str] = field(default_factory=dict)  # Those that the net can place, and what it reads for each.
 
     def read(self, line: str, glossary: Mapping[str, str] | None = None) -> Line:
         """The line's sentences. Their spans are found, but not yet hidden."""
@@ -46,11 +47,11 @@ class Reader:
                     own_spans.append(span._replace(start=span.start - start, end=span.end - start))
             if not self._has_words(text[start:end], own_spans):
                 continue
-            gaps.append(_with_marks(text[done:start], _take_marks(waiting_marks, done, start - 1)))
-            sentence = Sentence(text[start:end], own_spans, _take_marks(waiting_marks, start, end))
+            gaps.append(_with_marks(text[done:start], take_marks(waiting_marks, done, start - 1)))
+            sentence = Sentence(text[start:end], own_spans, take_marks(waiting_marks, start, end))
             sentences.append(self.with_words_read(sentence, glossary))
             done = end
-        gaps.append(_with_marks(text[done:], _take_marks(waiting_marks, done, len(text) + 1)))
+        gaps.append(_with_marks(text[done:], take_marks(waiting_marks, done, len(text) + 1)))
         return Line(sentences, gaps)
 
     def lifted(self, line: str) -> tuple[str, list[Mark], list[Span]]:
@@ -94,21 +95,6 @@ class Reader:
             return sentence.hiding(hidden, itertools.cycle(MARKERS))
         hidden = [span for span in sentence.spans if span in lost and span.kind not in (TERM, NAME)]
         return sentence.hiding(hidden, (each for each in _PLAIN_STAND_INS if each not in sentence.text))
-
-
-def _take_marks(marks: deque[Mark], start: int, end: int) -> list[Mark]:
-    """The marks up to `end`, with their places counted from `start`. A tag that opens at `end` is left."""
-    taken = []
-    while marks and (marks[0].at < end or (marks[0].at == end and not _opens_next(marks))):
-        mark = marks.popleft()
-        taken.append(mark._replace(at=max(0, mark.at - start)))
-    return taken
-
-
-def _opens_next(marks: deque[Mark]) -> bool:
-    first = marks[0]
-    same_place = itertools.takewhile(lambda mark: mark.at == first.at, itertools.islice(marks, 1, None))
-    return first.opens and all(mark.pair != first.pair for mark in same_place)
 
 
 def _with_marks(text: str, marks: Sequence[Mark]) -> str:

@@ -1,10 +1,13 @@
 """One sentence as the net reads it, with all that it takes to turn the net's output into its translation."""
 
-from collections.abc import Iterable, Sequence
+import re
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
-from nextword.pipeline.markup import Mark
-from nextword.pipeline.spans import Edit, Span, apply_edits, moved
+from nextword.pipeline.markup import Mark, elements_of, is_well_formed, peeled
+from nextword.pipeline.spans import TAG_MARKERS, Edit, Span, apply_edits, moved
+
+_TAGS_BEFORE_SPACE = re.compile(f"([{TAG_MARKERS[::2]}]+) ")
 
 
 class Sentence(NamedTuple):
@@ -25,6 +28,38 @@ class Sentence(NamedTuple):
         chosen = dict(zip(spans, stand_ins))
         marked = self._replace(spans=[span._replace(stand_in=chosen.get(span, "")) for span in self.spans])
         return marked.edited([Edit(span.start, span.end, stand_in) for span, stand_in in chosen.items()])
+
+    def showing_tags(self, stand_ins: Mapping[str, str]) -> "Sentence":
+        """The sentence with its inner tags as spans for the net to place, if it has a stand-in for each of them."""
+        if not (self.marks and stand_ins):
+            return self
+        _, inner, _ = peeled(elements_of(self.marks), len(self.text))
+        shown = [mark for element in inner for mark in element.marks]
+        tags = [Span(0, 0, "tag", mark.text) for mark in shown]
+        if not (shown and all(mark.text in stand_ins for mark in shown) and is_well_formed(tags)):
+            return self
+        if any(span.start < mark.at < span.end for mark in shown for span in self.spans):
+            return self
+        edits: list[Edit] = []
+        for mark in shown:
+            # A marker goes before the space, so that the word after it has its usual tokens.
+            steps_back = mark.opens and stand_ins[mark.text] in TAG_MARKERS and self.text[mark.at - 1 : mark.at] == " "
+            at = max(mark.at - steps_back, edits[-1].start if edits else 0)
+            edits.append(Edit(at, at, stand_ins[mark.text]))
+        spans, shift = [], 0
+        for span in self.spans:
+            start = moved(span.start + 1, edits) - 1
+            spans.append(span._replace(start=start, end=start + span.end - span.start))
+        for mark, (at, _, stand_in) in zip(shown, edits):
+            spans.append(Span(at + shift, at + shift + len(stand_in), "tag", mark.text, stand_in))
+            shift += len(stand_in)
+        outer = [mark._replace(at=mark.at and mark.at + shift) for mark in self.marks if mark not in shown]
+        return Sentence(apply_edits(self.text, edits), sorted(spans), outer, self.capitals)
+
+
+def with_tags_after_spaces(output: str) -> str:
+    """Undoes the step back of `showing_tags`."""
+    return _TAGS_BEFORE_SPACE.sub(r" \1", output)
 
 
 class Line(NamedTuple):

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 # Control characters. Text has no use for them, and every subword tokeniser has a token for each.
 MARKERS = "\x01\x02\x03\x04\x05\x06\x07\x08"
+TAG_MARKERS = "\x0e\x0f\x10\x11\x12\x13\x14\x15"  # In pairs, for the tags that a net has learned to place.
 
 # Of the scripts that part their words: from Latin to Sinhala, from Georgian to Greek's accents, and Hangul.
 # Unlike \w, this takes vowel signs.
@@ -26,7 +27,7 @@ PATTERNS = {  # Where two kinds begin at one place, the first wins.
     "code": r"`[^`'\n]+`|%<.{1,80}?%>",
     "tag": rf"<!--.{{0,2000}}?-->|</?[A-Za-z][\w:.-]*(?:{_ATTRIBUTE}){{0,50}}\s*/?>",
     "emoji": rf"[\d#*]\ufe0f?\u20e3|{_PICTURE}(?:\u200d.|[\ufe0f\U000e0020-\U000e007f]|{_PICTURE})*",
-    "control": r"\x1b\[[\d;]*[A-Za-z]|[\x00-\x08\x1b]",
+    "control": r"\x1b\[[\d;]*[A-Za-z]|[\x00-\x08\x0e-\x1b]",
     "url": rf"""{_STARTS}(?:[a-z]{{2,10}}://|www\.|mailto:)[^\s<>"“”„«»。，、]*[^\s<>"“”„«»。，、.,;:!?)\]'’]""",
     "address": rf"{_STARTS}(?:[A-Za-z\d][A-Za-z\d_.+-]{{0,63}}@[A-Za-z\d-]+(?:\.[A-Za-z\d-]+)+|[@#][A-Za-z]\w+)",
     "placeholder": (
@@ -46,7 +47,7 @@ NAME, TERM = "name", "term"  # These kinds are found by the lexicon, and by a gl
 NUMBERS = ("number", "digit")
 _MAY_START = r"(?! )(?:(?![A-Za-z])|(?<![A-Za-z])(?=[\w+/-]{1,80}[.@:]\S))"  # Saves trying each kind at each letter.
 _ANY_SPAN = re.compile(_MAY_START + "(?:" + "|".join(f"(?P<{kind}>{each})" for kind, each in PATTERNS.items()) + ")")
-_MAY_HOLD_SPAN = re.compile(rf"[\d\x00-\x08\x1b`<%@#{{$&/\\]|(?<!\w)-|\.[a-z]|{_PICTURE}")  # Many times as fast.
+_MAY_HOLD_SPAN = re.compile(rf"[\d\x00-\x08\x0e-\x1b`<%@#{{$&/\\]|(?<!\w)-|\.[a-z]|{_PICTURE}")  # Many times as fast.
 _BY_POSITION = re.compile(rf"%(?![A-Z][A-Z_\d]{{2}}){_PRINTF}|\{{(?::[^{{}}]*)?\}}")
 
 

@@ -1,13 +1,12 @@
 """From a net's output to a translation: spans and case are restored, and marks go to the words that they were on."""
 
 from collections.abc import Callable, Iterator, Sequence
-from typing import NamedTuple
 
 import numpy as np
 
 from nextword.pipeline.alignment import Word, aligned_words, best_cut, best_run
 from nextword.pipeline.checks import Copies
-from nextword.pipeline.markup import Mark
+from nextword.pipeline.markup import Element, elements_of, peeled
 from nextword.pipeline.sentence import Sentence
 from nextword.pipeline.spans import NAME, TERM, Edit, Span, apply_edits
 from nextword.text.tokens import Floats
@@ -15,28 +14,11 @@ from nextword.text.tokens import Floats
 _LEAST_SHARE = 0.3  # Of a word's attention that must be on a lost span, for the word to count as a bad copy of it.
 
 
-class _Element(NamedTuple):
-    """A lone mark; or two tags, and the elements between them."""
-
-    opening: Mark
-    closing: Mark | None
-    children: list["_Element"]
-
-    @property
-    def holds_words(self) -> bool:
-        return self.closing is not None and self.closing.at > self.opening.at
-
-    @property
-    def written(self) -> str:
-        inside = "".join(child.written for child in self.children)
-        return self.opening.written + inside + (self.closing.written if self.closing else "")
-
-
 def write(sentence: Sentence, output: str, copies: Copies, weights: Callable[[], Floats], spaced: bool) -> str:
     """`weights` aligns the two texts' characters. It is only called where something has to be placed."""
     if not (sentence.spans or sentence.marks or copies.added):
         return output.upper() if sentence.capitals else output
-    before, elements, after = _peeled(_elements(sentence.marks), len(sentence.text))
+    before, elements, after = peeled(elements_of(sentence.marks), len(sentence.text))
     found = _in_order(copies.found)
     if not (elements or copies.lost or copies.added or sentence.capitals):
         return before + apply_edits(output, sorted(Edit(copy.start, copy.end, copy.text) for _, copy in found)) + after
@@ -103,44 +85,9 @@ def _place_for(span: Span, words: Sequence[Word]) -> range:
     return range(cut, cut)
 
 
-def _elements(marks: Sequence[Mark]) -> list[_Element]:
-    """A tag whose partner is in another sentence is a lone mark."""
-    closings: dict[int | None, Mark] = {mark.pair: mark for mark in marks if mark.pair is not None and not mark.opens}
-    levels: list[list[_Element]] = [[]]
-    opened: list[int | None] = []
-    for mark in marks:
-        if opened and mark.pair == opened[-1]:
-            levels.pop()
-            opened.pop()
-            continue
-        element = _Element(mark, closings.get(mark.pair) if mark.opens else None, [])
-        levels[-1].append(element)
-        if element.closing:
-            levels.append(element.children)
-            opened.append(mark.pair)
-    return levels[0]
-
-
-def _peeled(elements: list[_Element], end: int, start: int = 0) -> tuple[str, list[_Element], str]:
-    """Marks at the very start or end stay there, and so do tags around everything. The others are left to be placed."""
-    before, after, elements = "", "", list(elements)
-    while elements:
-        first, last = elements[0], elements[-1]
-        if first.opening.at <= start and not first.holds_words:
-            before += elements.pop(0).written
-        elif last.opening.at >= end:
-            after = elements.pop().written + after
-        elif len(elements) == 1 and first.closing and first.opening.at <= start and first.closing.at >= end:
-            before, after = before + first.opening.written, first.closing.written + after
-            elements = list(first.children)
-        else:
-            break
-    return before, elements, after
-
-
-def _with_elements(words: Sequence[Word], elements: list[_Element], source: str, start: int, end: int) -> str:
+def _with_elements(words: Sequence[Word], elements: list[Element], source: str, start: int, end: int) -> str:
     """The words as text, without the space before the first. They translate the source from `start` to `end`."""
-    before, elements, after = _peeled(elements, end, start)
+    before, elements, after = peeled(elements, end, start)
     for number, (mark, closing, _) in enumerate(elements):
         if mark.pair is not None and not closing:  # Its partner is in another sentence, so no tags may pass it.
             cut = best_cut(words, mark.at, range(len(words) + 1))
@@ -148,8 +95,8 @@ def _with_elements(words: Sequence[Word], elements: list[_Element], source: str,
             right = _with_elements(words[cut:], elements[number + 1 :], source, mark.at, end)
             space = words[cut].space if 0 < cut < len(words) else ""
             return before + left + _between_words(space, [elements[number]], source) + right + after
-    runs: dict[int, tuple[range, _Element]] = {}
-    lone: dict[int, list[_Element]] = {}
+    runs: dict[int, tuple[range, Element]] = {}
+    lone: dict[int, list[Element]] = {}
     for run, element in _placed(words, elements):
         if run:
             runs[run.start] = run, element
@@ -168,7 +115,7 @@ def _with_elements(words: Sequence[Word], elements: list[_Element], source: str,
     return text + _between_words("", lone.get(len(words), []), source) + after
 
 
-def _placed(words: Sequence[Word], elements: list[_Element]) -> Iterator[tuple[range, _Element]]:
+def _placed(words: Sequence[Word], elements: list[Element]) -> Iterator[tuple[range, Element]]:
     """Each element's words, which no other has. Pairs of tags may change places; lone marks keep their order."""
     free, cuts = list(range(len(words))), list(range(len(words) + 1))
     runs: dict[int, range] = {}
@@ -189,7 +136,7 @@ def _placed(words: Sequence[Word], elements: list[_Element]) -> Iterator[tuple[r
         yield runs[number], element
 
 
-def _between_words(space: str, elements: Sequence[_Element], source: str) -> str:
+def _between_words(space: str, elements: Sequence[Element], source: str) -> str:
     """Lone marks stand on the side of the space on which they stood in the source."""
     if not elements:
         return space

@@ -9,7 +9,7 @@ from nextword.models.loading import model_of
 from nextword.models.neural import NeuralModel
 from nextword.models.translator import Translator
 from nextword.options import Hardware, TrainOptions
-from nextword.pipeline.spans import MARKERS, NAME, PATTERNS
+from nextword.pipeline.spans import MARKERS, NAME, PATTERNS, TAG_MARKERS
 from nextword.storage.manifest import CacheSettings, NeuralLanguageManifest, TranslatorManifest
 from nextword.text.choice import Profile
 from nextword.text.tokens import Tokeniser
@@ -20,6 +20,7 @@ from nextword.training.data.preparing import Preparer
 from nextword.training.data.vocabulary import announce, extended_tokenisers, given_tokenisers, new_tokenisers
 from nextword.training.team import Team
 
+_ALL_MARKERS = MARKERS + TAG_MARKERS
 _LEXICON_BYTES_A_MINUTE = 15e6  # Of a budget of time. Counting words then takes a twentieth of it, at most.
 
 
@@ -115,9 +116,8 @@ def _with_markers(tokenisers: list[Tokeniser], profiles: list[Profile]) -> list[
     """Subwords have them among their bytes. A word would run together with the punctuation after it."""
     if not _are_sentences(profiles):
         return tokenisers
-    return [
-        each.extended([[MARKERS]], len(each) + len(MARKERS), 1) if each.kind == "char" else each for each in tokenisers
-    ]
+    spare = len(_ALL_MARKERS)
+    return [each if each.whole_words else each.extended([[_ALL_MARKERS]], len(each) + spare, 1) for each in tokenisers]
 
 
 def _preparer(
@@ -135,7 +135,7 @@ def _preparer(
         return None
     reader = before.reader if before else None
     if not (reader and resumes):
-        can_mark = not any(each.whole_words or each.unseen(MARKERS) for each in tokenisers)
+        can_mark = not any(each.whole_words or each.unseen(_ALL_MARKERS) for each in tokenisers)
         max_bytes = max(8e6, _LEXICON_BYTES_A_MINUTE * (options.minutes or math.inf))
         reader = learn_reader(corpus, tokenisers[0], reader.markers if reader else can_mark, reader, max_bytes)
     rewritten = [kind for kind in (*PATTERNS, NAME) if kind not in reader.copied]

@@ -8,18 +8,21 @@ import numpy as np
 
 from nextword.pipeline.lexicon import Lexicon
 from nextword.pipeline.reading import Reader
-from nextword.pipeline.spans import LETTER, NAME, NUMBERS, PATTERNS, WORD, find_spans, places_of
+from nextword.pipeline.spans import LETTER, NAME, NUMBERS, PATTERNS, TAG_MARKERS, WORD, find_spans, places_of
 from nextword.text.spaces import nfc
 from nextword.text.tokens import Tokeniser
 from nextword.training.data.corpus import Corpus
 
 _SAMPLE_BYTES = 2_500_000  # For rates, and for the dictionary.
-_LEAST_COPY_RATE = 0.6
+_LEAST_NUMBER_RATE = 0.6
+_LEAST_COPY_RATE = 0.3  # Of other kinds. Translators adapt example URLs and paths, which a net could only garble.
 _DEFAULT_EXAMPLES = 10  # The default weighs as much as so many spans in the pairs.
 _MOST_ADDED = 0.1  # Of the pairs: those whose target has a kind of span that the source has not.
 _LEAST_NAME_RATE = 0.05  # A rare word is seldom a name. But between scripts, hardly any is copied.
 _SAME_LANGUAGE_RATE = 0.6  # Of all words. A model that corrects text is there to change the words that it never saw.
 _RAREST_COPIED_WORD = 10  # A word that is always copied, and is seen no more often, is left to a marker.
+_LEAST_TAGS = 200
+_CLOSING_TAG = re.compile(r"</(\w+)>")
 _MOST_WORDS = 500_000
 _LEAST_DICE, _LEAST_TOGETHER, _LONGEST_SENTENCE = 0.4, 3, 25
 _BEFORE_INNER_STOP = re.compile(rf"(?<!{LETTER})({LETTER}{{3,6}})\.(?= )")
@@ -40,7 +43,15 @@ def learn_reader(
     copied = _copied_kinds(_pairs(corpus, _SAMPLE_BYTES), parent.copied if parent else PATTERNS)
     if NAME in parent.copied if parent else words.copies_names(tokeniser):
         copied.append(NAME)
-    return Reader(Lexicon(entries, tokeniser), copied, markers)
+    tags = parent.tags if parent else _common_tags(_pairs(corpus, _SAMPLE_BYTES))
+    return Reader(Lexicon(entries, tokeniser), copied, markers, tags if markers else {})
+
+
+def _common_tags(pairs: Iterable[tuple[str, str]]) -> dict[str, str]:
+    """The tags that are frequent enough for the net to learn where they go, each with its marker."""
+    names = Counter(name for source, _ in pairs for name in _CLOSING_TAG.findall(source) if f"<{name}>" in source)
+    tags = [tag for name, count in names.most_common() if count >= _LEAST_TAGS for tag in (f"<{name}>", f"</{name}>")]
+    return dict(zip(tags, TAG_MARKERS))
 
 
 def _copied_kinds(pairs: Iterable[tuple[str, str]], by_default: Collection[str]) -> list[str]:
@@ -63,7 +74,7 @@ def _copied_kinds(pairs: Iterable[tuple[str, str]], by_default: Collection[str])
         if kind not in NUMBERS and added[kind] > _MOST_ADDED * count:  # It is the model's job to write these.
             return False
         rate = (kept[kind] + _DEFAULT_EXAMPLES * (kind in by_default)) / (shown[kind] + _DEFAULT_EXAMPLES)
-        return rate >= _LEAST_COPY_RATE
+        return rate >= (_LEAST_NUMBER_RATE if kind in NUMBERS else _LEAST_COPY_RATE)
 
     return [kind for kind in PATTERNS if is_copied(kind)]
 
