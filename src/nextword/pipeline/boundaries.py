@@ -16,11 +16,19 @@ _GAP = re.compile(
     r"|(?<!\s)(?P<layout>\s*[\n\r\t\f\v\x85\u2028\u2029]\s*| {3,}))"
 )
 _LAYOUT = re.compile(r"[\n\r\t\f\v\x85\u2028\u2029]| {3}")
+_SIGN_OF_GAP = re.compile(rf"[{_STOPS}{_WIDE_STOPS}].|[\n\r\t\f\v\x85\u2028\u2029]|   ")
 _LAST_WORD = re.compile(r"(?:[^\W\d]+|\d+)\Z")
 _OPENING = re.compile(r"""["'„“‚‘«»(\[¿¡]* ?""")
 _LINE_BREAK = re.compile(r"[^\s.!?:;]( ?\r?\n)")
 _BULLET = re.compile(r"(?:[-*+•–—>#]+|\d{1,2}[.)])\s+(?=\S)")
-_NEARBY = 200  # Characters.
+_NEARBY, _LONGEST_SENTENCE = 200, 600  # Characters.
+
+
+def may_have_gaps(text: str) -> bool:
+    """A quick test. If it fails, the text is one sentence from end to end."""
+    return (
+        not text[:1].isalpha() or text[-1].isspace() or len(text) > _LONGEST_SENTENCE or bool(_SIGN_OF_GAP.search(text))
+    )
 
 
 def sentence_ranges(text: str, spans: Sequence[Span], lexicon: Lexicon | None) -> Iterator[tuple[int, int]]:
@@ -30,18 +38,37 @@ def sentence_ranges(text: str, spans: Sequence[Span], lexicon: Lexicon | None) -
     """
     start, last = len(text) - len(text.lstrip()), len(text.rstrip())
     start = _after_bullet(text, start)
-    starts = [span.start for span in spans]
     for gap in _GAP.finditer(text, start, last):
         end, following = gap.span(gap.lastgroup or 0)
-        earlier = bisect.bisect_left(starts, end)
-        if end <= start or following == last or (earlier and end < spans[earlier - 1].end):
+        if end <= start or following == last or _span_around(end, spans):
             continue
         on_new_line = _LAYOUT.search(gap[0])
         if on_new_line or not gap["stop"] or _ends_sentence(text, gap, lexicon):
-            yield start, end
+            yield from _in_parts(text, start, end, spans)
             start = _after_bullet(text, following) if on_new_line else following
     if start < last:
-        yield start, last
+        yield from _in_parts(text, start, last, spans)
+
+
+def _span_around(place: int, spans: Sequence[Span]) -> Span | None:
+    earlier = bisect.bisect_left(spans, place, key=lambda span: span.start)
+    return spans[earlier - 1] if earlier and place < spans[earlier - 1].end else None
+
+
+def _in_parts(text: str, start: int, end: int, spans: Sequence[Span]) -> Iterator[tuple[int, int]]:
+    """A net would drop most of a sentence that runs on and on, so that is cut: at a comma, or else at a space."""
+    while end - start > _LONGEST_SENTENCE:
+        half, limit = start + _LONGEST_SENTENCE // 2, start + _LONGEST_SENTENCE
+        cut = text.rfind(", ", half, limit) + 1 or text.rfind(" ", half, limit)
+        cut = cut if cut > 0 else limit
+        if span := _span_around(cut, spans):
+            cut = span.end
+        yield start, start + len(text[start:cut].rstrip())
+        start = cut
+        while start < end and text[start].isspace():
+            start += 1
+    if start < end:
+        yield start, end
 
 
 def _after_bullet(text: str, start: int) -> int:
@@ -71,14 +98,18 @@ def _ends_sentence(text: str, gap: re.Match[str], lexicon: Lexicon | None) -> bo
     return not doubtful or bool(lexicon and lexicon.is_raised(word))
 
 
-def wrapped_breaks(text: str, lexicon: Lexicon) -> Iterator[Span]:
+def wrapped_breaks(text: str, spans: Sequence[Span], lexicon: Lexicon) -> Iterator[Span]:
     """The line breaks that stand inside sentences, as they do in subtitles and in wrapped prose."""
-    for match in _LINE_BREAK.finditer(text) if "\n" in text else ():
+    for match in _LINE_BREAK.finditer(text):
         line = text[text.rfind("\n", 0, match.start()) + 1 : match.start(1)]
         following = WORD.match(text, match.end())
         if not following or not (line[-1] == "," or WORD.match(line[-1])):
             continue
-        if text.startswith(":", following.end()) or _LAYOUT.search(line.strip()):
+        if (
+            _span_around(match.end() - 1, spans)
+            or text.startswith(":", following.end())
+            or _LAYOUT.search(line.strip())
+        ):
             continue
         least_words = 2 if following[0].islower() else 4
         if len(line.split()) >= least_words and not lexicon.is_raised(following[0]):

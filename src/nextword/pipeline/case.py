@@ -9,6 +9,14 @@ from nextword.pipeline.spans import Edit
 _LONGEST_MINOR_WORD = 4  # Title case may leave words such as "with" in lower case.
 
 
+def is_usual(words: Sequence[str], lexicon: Lexicon) -> bool:
+    """A quick test that most sentences pass: every word is known as it stands, and the case is not that of a title."""
+    if not lexicon.forms.issuperset(words):
+        return False
+    lower = list(filter(str.islower, words))
+    return 2 * len(lower) > len(words) or any(len(word) > _LONGEST_MINOR_WORD for word in lower)
+
+
 def in_capitals(words: Sequence[re.Match[str]], lexicon: Lexicon) -> bool:
     """Whether a sentence is in capitals by choice, and not because it consists of acronyms."""
     if not all(word[0].replace("ß", "SS").isupper() for word in words):

@@ -9,6 +9,7 @@ from typing import Literal, NamedTuple
 from nextword.pipeline.spans import Edit, Span, apply_edits
 
 _LIFTED = ("tag", "emoji", "control", "line break")
+_DEEPEST = 100  # Of tags within tags.
 _TAG_NAME = re.compile(r"</?([\w:.-]+)")
 _BARE_TAG = re.compile(r"<(?!(?:br|hr|wbr|img|p|li)>)[\w :.-]+>", re.IGNORECASE)
 Space = Literal["before", "after", "instead", None]
@@ -83,7 +84,7 @@ def lift_marks(text: str, spans: Sequence[Span]) -> tuple[str, list[Mark], list[
 def _paired_tags(spans: Sequence[Span]) -> dict[int, int]:
     """For each tag that is properly paired, by its index, the index of the opening one."""
     pairs: dict[int, int] = {}
-    unclosed: list[tuple[str, int]] = []
+    unclosed: deque[tuple[str, int]] = deque(maxlen=_DEEPEST)
     for index, span in enumerate(spans):
         name = _TAG_NAME.match(span.text) if span.kind == "tag" else None
         if not name or span.text.endswith("/>"):
@@ -94,7 +95,8 @@ def _paired_tags(spans: Sequence[Span]) -> dict[int, int]:
         for depth in reversed(range(len(unclosed))):
             if unclosed[depth][0] == name[1].lower():
                 pairs[index] = pairs[unclosed[depth][1]] = unclosed[depth][1]
-                del unclosed[depth:]
+                while len(unclosed) > depth:
+                    unclosed.pop()
                 break
     return pairs
 

@@ -5,8 +5,8 @@ from collections import deque
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from nextword.pipeline.boundaries import sentence_ranges, wrapped_breaks
-from nextword.pipeline.case import case_edits, in_capitals
+from nextword.pipeline.boundaries import may_have_gaps, sentence_ranges, wrapped_breaks
+from nextword.pipeline.case import case_edits, in_capitals, is_usual
 from nextword.pipeline.lexicon import Lexicon
 from nextword.pipeline.markup import Mark, lift_marks, take_marks
 from nextword.pipeline.sentence import Line, Sentence
@@ -38,6 +38,8 @@ class Reader:
     def read(self, line: str, glossary: Mapping[str, str] | None = None) -> Line:
         """The line's sentences. Their spans are found, but not yet hidden."""
         text, marks, spans = self.lifted(line)
+        if not (marks or spans or may_have_gaps(text)):
+            return Line([self.with_words_read(Sentence(text), glossary)], ["", ""])
         sentences, gaps, done = [], [], 0
         waiting_marks, waiting_spans = deque(marks), deque(spans)
         for start, end in sentence_ranges(text, spans, self.lexicon):
@@ -57,8 +59,8 @@ class Reader:
     def lifted(self, line: str) -> tuple[str, list[Mark], list[Span]]:
         line = nfc(line)
         spans = find_spans(line, self.copied)
-        if breaks := [each for each in wrapped_breaks(line, self.lexicon) if not each.overlaps(spans)]:
-            spans = sorted([*spans, *breaks])
+        if "\n" in line:
+            spans = sorted([*spans, *wrapped_breaks(line, spans, self.lexicon)])
         return lift_marks(line, spans)
 
     def _has_words(self, text: str, spans: Sequence[Span]) -> bool:
@@ -70,6 +72,8 @@ class Reader:
         """The sentence in its usual case, with spans for its terms and its new words."""
         if glossary:
             sentence = _with_terms(sentence, glossary)
+        elif is_usual(WORD.findall(_blanked(sentence)), self.lexicon):
+            return sentence
         words = list(WORD.finditer(_blanked(sentence)))
         capitals = in_capitals(words, self.lexicon)
         if edits := case_edits(words, self.lexicon, capitals):

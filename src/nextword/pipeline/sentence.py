@@ -7,6 +7,7 @@ from typing import NamedTuple
 from nextword.pipeline.markup import Mark, elements_of, is_well_formed, peeled
 from nextword.pipeline.spans import TAG_MARKERS, Edit, Span, apply_edits, moved
 
+_MOST_SHOWN_TAGS = 60
 _TAGS_BEFORE_SPACE = re.compile(f"([{TAG_MARKERS[::2]}]+) ")
 
 
@@ -31,7 +32,7 @@ class Sentence(NamedTuple):
 
     def showing_tags(self, stand_ins: Mapping[str, str]) -> "Sentence":
         """The sentence with its inner tags as spans for the net to place, if it has a stand-in for each of them."""
-        if not (self.marks and stand_ins):
+        if not (stand_ins and 0 < len(self.marks) <= _MOST_SHOWN_TAGS):
             return self
         _, inner, _ = peeled(elements_of(self.marks), len(self.text))
         shown = [mark for element in inner for mark in element.marks]

@@ -164,9 +164,7 @@ class Pipeline:
     sentences: bool  # If not, each line is one word or a row of symbols, and goes to the net as it is.
     copied: list[str]  # The kinds of span that a translation holds unchanged.
     markers: bool  # Whether the net was trained on markers for them.
-    tags: list[str] = field(
-        default_factory=list
-    )  # Those with markers of their own, in the markers' order.
+    tags: list[str] = field(default_factory=list)  # Those with markers of their own, in the markers' order.
 
 
 @dataclass(frozen=True, kw_only=True)
