@@ -12,6 +12,7 @@ import numpy as np
 import pytest
 from conftest import good_translator, serving
 from test_export import EXAMPLE, run_with_only
+from test_resuming import stopped_at
 
 import nextword
 from nextword.models import drafts
@@ -80,7 +81,8 @@ def reader(*entries, copied=(*PATTERNS, NAME)):
         ("Ein roter Hund singt in %(count)d Gärten.", "The dog red sings within %(count)d gardens."),
         ("EIN ROTER HUND SINGT IN {n} GÄRTEN.", "THE DOG RED SINGS WITHIN {n} GARDENS."),
         ("Ein <g1>roter</g1> Hund singt. 😀", "The dog <g1>red</g1> sings. 😀"),
-        ("<p>Ein <b>roter <i>Hund</i></b> singt <x2/> in Gärten.</p>", "<p>The <b><i>dog</i> red</b> sings <x2/> within gardens.</p>"),
+        ("<p>Ein <b>roter <i>Hund</i></b> singt.</p>", "<p>The <b><i>dog</i> red</b> sings.</p>"),
+        ("Ein roter Hund singt <x2/> in Gärten.", "The dog red sings <x2/> within gardens."),
         ("<b>Ein roter Hund singt. Ein roter Esel</b> singt.", "<b>The dog red sings. The donkey red</b> sings."),
         *((line, line) for line in ["* * *", "2031", "§ 4", "https://example.org/a", "<br/>", "%s: %d", ""]),
     ],
@@ -284,6 +286,40 @@ def test_training_reads_pairs_as_translating_reads_lines():
     ]
     (whole,) = read_pair(words, "Der Hund hat 12 Katzen. Der Hund schläft.", "The dog has twelve cats, and sleeps.")
     assert whole.marked()[0] == "Der Hund hat 12 Katzen. Der Hund schläft."
+
+
+def test_a_net_places_the_tags_that_its_pairs_taught_it():
+    def tagged(pair):
+        source, target = (side.split() for side in pair)
+        source[1], target[2] = f"<em>{source[1]}</em>", f"<em>{target[2]}</em>"
+        return " ".join(source), " ".join(target)
+
+    made = nextword.train_translator(
+        [*pairs(500), *map(tagged, pairs(500, seed=2))], pairs(5), **SMALL | {"steps": 300}
+    )
+    assert made.manifest.pipeline.tags == ["<em>", "</em>"]
+    output = made.translate("<p>Ein <em>roter</em> Hund singt in 77 Gärten.</p>")
+    assert output.text == "<p>The dog <em>red</em> sings within 77 gardens.</p>" and "<em>" in output.tokens
+    # It never met two pairs in a sentence, so these are placed by attention.
+    unlike_training = made.translate("Ein <em>roter</em> Hund <em>singt</em> in <em>Gärten</em>.", beam=1)
+    assert re.findall("</?em>", unlike_training.text) == ["<em>", "</em>"] * 3
+
+
+def test_a_sentence_that_runs_on_is_cut():
+    text = "der Hund bellt, " * 200 + "und"
+    line = reader("der", "Hund", "bellt", "und").read(text)
+    assert all(each.text.endswith((",", "und")) and len(each.text) <= 600 for each in line.sentences)
+    assert line.joined(each.text for each in line.sentences) == text
+
+
+def test_a_resumed_run_on_sentences_equals_an_unbroken_one(tmp_path):
+    options = SMALL | {"steps": 6, "embedding": 16}
+    unbroken = nextword.train_translator(pairs(300), **options)
+    with stopped_at(3):
+        nextword.train_translator(pairs(300), output=tmp_path, **options)
+    resumed = nextword.train_translator(pairs(300), output=tmp_path, resume=True)
+    for name in "weights.safetensors", "lexicon.txt":
+        assert bytes(resumed.saved.files[name]) == unbroken.saved.files[name]
 
 
 def test_fine_tuning_keeps_the_way_a_model_reads(tmp_path):

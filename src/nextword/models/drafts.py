@@ -87,7 +87,7 @@ class Drafter:
             rows, seconds = zip(*group)
             for row, found in zip(rows, self._write(self.search.constrained(*constraints), seconds)):
                 if found and _fault_count(found[0]) < _fault_count(drafts[row][0]):
-                    drafts[row] = found
+                    drafts[row] = found[: self.search.outputs]
         return drafts
 
     def require_in_one(self, phrase: str, rows: range, requests: list[Request], drafts: list[list[Draft]]) -> None:
@@ -116,7 +116,8 @@ class Drafter:
     def _constraints(self, draft: Draft) -> tuple[int | None, int]:
         """No repeats for an output that ran on, and a least length for one that stopped too soon."""
         ran_on = {LOOP, AT_LIMIT, TOO_LONG}.intersection(draft.faults)
-        least = math.ceil(0.6 * self._expected_length(draft.source)) if TOO_SHORT in draft.faults else 0
+        fewest, _ = usual_lengths(self._expected_length(draft.source))
+        least = math.ceil(fewest) if TOO_SHORT in draft.faults else 0
         return _NO_REPEAT if ran_on else None, least
 
     def _second(self, request: Request, draft: Draft, reader: Reader) -> Request:

@@ -15,7 +15,14 @@ TOO_LONG = "much longer than usual"
 
 _MARKER = re.compile(f"[{MARKERS}{TAG_MARKERS}]")
 _REPEATS = re.compile(r"(.)\1{3}|(.{2,3})\2\2|(.{4,24})\3", re.DOTALL)
-_FREELY_WRITTEN = (*NUMBERS, NAME, "flag", "path", "control")  # A translation may have these where its source has not.
+_FREELY_WRITTEN = (
+    *NUMBERS,
+    NAME,
+    "flag",
+    "symbol",
+    "path",
+    "control",
+)  # A translation may have these where its source has not.
 
 
 class Copies(NamedTuple):
@@ -87,4 +94,4 @@ def loops(ids: Sequence[int]) -> bool:
 
 def usual_lengths(expected: float) -> tuple[float, float]:
     """The fewest and the most tokens of an output that raise no doubt."""
-    return 0.45 * expected - 2, 2 * expected + 6
+    return 0.65 * expected - 2, 2 * expected + 6

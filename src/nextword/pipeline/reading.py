@@ -13,6 +13,7 @@ from nextword.pipeline.sentence import Line, Sentence
 from nextword.pipeline.spans import (
     MARKERS,
     NAME,
+    NUMBERS,
     TERM,
     WORD,
     Edit,
@@ -73,7 +74,7 @@ class Reader:
         if glossary:
             sentence = _with_terms(sentence, glossary)
         elif is_usual(WORD.findall(_blanked(sentence)), self.lexicon):
-            return sentence
+            return _with_merged(sentence, sentence.spans)
         words = list(WORD.finditer(_blanked(sentence)))
         capitals = in_capitals(words, self.lexicon)
         if edits := case_edits(words, self.lexicon, capitals):
@@ -84,7 +85,7 @@ class Reader:
         spans = list(sentence.spans)
         if NAME in self.copied:
             spans += [Span(*word.span(), NAME, word[0]) for word in words if self.lexicon.is_new(word[0])]
-        return sentence._replace(spans=_merged(sorted(spans), sentence)) if spans else sentence
+        return _with_merged(sentence, sorted(spans))
 
     def first_reading(self, sentence: Sentence) -> Sentence:
         """A glossary's words are left to be seen, as the net may well write the term, and fit the grammar to it."""
@@ -124,14 +125,15 @@ def _with_terms(sentence: Sentence, glossary: Mapping[str, str]) -> Sentence:
     return sentence._replace(spans=sorted(spans))
 
 
-def _merged(spans: Sequence[Span], sentence: Sentence) -> list[Span]:
-    """A name of several words is one span."""
+def _with_merged(sentence: Sentence, spans: Sequence[Span]) -> Sentence:
+    """A name of several words is one span. So is a number in groups, or with its currency."""
     merged = list(spans[:1])
     for span in spans[1:]:
-        last = merged[-1]
-        adjacent = last.kind == span.kind == NAME and sentence.text[last.end : span.start] in (" ", "-", "'", "’")
-        if adjacent and not any(last.end <= mark.at <= span.start for mark in sentence.marks):
-            merged[-1] = Span(last.start, span.end, NAME, sentence.text[last.start : span.end])
+        last, between = merged[-1], sentence.text[merged[-1].end : span.start]
+        is_name = last.kind == span.kind == NAME and between in (" ", "-", "'", "’")
+        is_amount = {last.kind, span.kind} <= {*NUMBERS, "symbol"} and between in ("", " ", "\xa0", "\u202f")
+        if (is_name or is_amount) and not any(last.end <= mark.at <= span.start for mark in sentence.marks):
+            merged[-1] = Span(last.start, span.end, NAME if is_name else "number", sentence.text[last.start : span.end])
         else:
             merged.append(span)
-    return merged
+    return sentence._replace(spans=merged) if merged else sentence

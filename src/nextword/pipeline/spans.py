@@ -18,6 +18,7 @@ _ALPHABETIC = r"[A-Za-zÀ-ÖØ-öø-\u052f]"  # A smaller class is quicker to co
 WORD = re.compile(rf"{LETTER}+(?:[\d_~]+{LETTER}*)*")  # Menus write Co_lour or Co~lour for a keyboard shortcut.
 
 _PICTURE = r"[\u231a-\u23ff\u2600-\u27bf\u2b05-\u2b55\U0001f000-\U0001faff]"
+_SYMBOL = r"[£¥§©®™\u20a0-\u20bf\u2190-\u21ff\u25a0-\u25ff]"  # Currencies, arrows and shapes.
 _ATTRIBUTE = r"""\s+[\w:.-]+(?:\s*=\s*(?:"[^"]*"|'[^']*'|[^\s"'<>]+))?"""
 _WIDTH = r"(?:\d+|\*(?:\d+\$)?)"
 _PRINTF = rf"[-+#0']*{_WIDTH}?(?:\.{_WIDTH})?(?:hh|ll|q[+#]*[lw]*|[hlLjztw](?=[diouxXfegn]))?[A-Za-z@]"
@@ -40,6 +41,7 @@ PATTERNS = {  # Where two kinds begin at one place, the first wins.
         rf"{_STARTS}(?<![/.\\-])(?:(?:~|\.\.?)?(?:/[\w.-]*\w){{2,}}/?|[A-Z]:(?:\\[\w.-]*\w)+"
         r"|[A-Za-z\d][A-Za-z\d_/-]{1,80}(?:\.[a-z][a-z\d]{1,11})+(?!\w))"
     ),
+    "symbol": _SYMBOL,
     "number": rf"{_STARTS}(?:\d+(?:[.,:/-]\d+)+|\d\d+)(?:%(?![sd%]))?",
     "digit": rf"{_STARTS}\d(?:%(?![sd%]))?(?!{_ALPHABETIC})",
 }
@@ -47,7 +49,8 @@ NAME, TERM = "name", "term"  # These kinds are found by the lexicon, and by a gl
 NUMBERS = ("number", "digit")
 _MAY_START = r"(?! )(?:(?![A-Za-z])|(?<![A-Za-z])(?=[\w+/-]{1,80}[.@:]\S))"  # Saves trying each kind at each letter.
 _ANY_SPAN = re.compile(_MAY_START + "(?:" + "|".join(f"(?P<{kind}>{each})" for kind, each in PATTERNS.items()) + ")")
-_MAY_HOLD_SPAN = re.compile(rf"[\d\x00-\x08\x0e-\x1b`<%@#{{$&/\\]|(?<!\w)-|\.[a-z]|{_PICTURE}")  # Many times as fast.
+# Most text has no span, which this finds out many times as fast.
+_MAY_HOLD_SPAN = re.compile(rf"[\d\x00-\x08\x0e-\x1b`<%@#{{$&/\\]|(?<!\w)-|\.[a-z]|{_PICTURE}|{_SYMBOL}")
 _BY_POSITION = re.compile(rf"%(?![A-Z][A-Z_\d]{{2}}){_PRINTF}|\{{(?::[^{{}}]*)?\}}")
 
 

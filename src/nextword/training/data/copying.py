@@ -24,7 +24,8 @@ _RAREST_COPIED_WORD = 10  # A word that is always copied, and is seen no more of
 _LEAST_TAGS = 200
 _CLOSING_TAG = re.compile(r"</(\w+)>")
 _MOST_WORDS = 500_000
-_LEAST_DICE, _LEAST_TOGETHER, _LONGEST_SENTENCE = 0.4, 3, 25
+_LEAST_DICE, _LEAST_TOGETHER, _LONGEST_SENTENCE = 0.4, 3, 40
+_TWO_UNSPACED = re.compile(r"(?=([\u0e00-\u109f\u1780-\u17ff\u3041-\u9fff]{2}))")
 _BEFORE_INNER_STOP = re.compile(rf"(?<!{LETTER})({LETTER}{{3,6}})\.(?= )")
 
 
@@ -112,9 +113,14 @@ class _WordCounts:
         return sum(self.copied[word] for word in new) >= _LEAST_NAME_RATE * len(new)
 
 
+def dictionary_words(text: str) -> list[str]:
+    """Where a script has no spaces, any two characters may be a word."""
+    return WORD.findall(text) + _TWO_UNSPACED.findall(text)
+
+
 def learn_dictionary(corpus: Corpus) -> dict[str, tuple[str, float]]:
     """For source words, the target word with the highest Dice coefficient, and a weight that favours rare words."""
-    sentences = [[sorted(set(WORD.findall(side))) for side in pair] for pair in _pairs(corpus, _SAMPLE_BYTES)]
+    sentences = [[sorted(set(dictionary_words(side))) for side in pair] for pair in _pairs(corpus, _SAMPLE_BYTES)]
     sentences = [pair for pair in sentences if all(0 < len(side) <= _LONGEST_SENTENCE for side in pair)]
     if not sentences:
         return {}

@@ -7,7 +7,8 @@ from dataclasses import dataclass, field
 
 from nextword.pipeline.pairs import Link, SentencePair, read_pair
 from nextword.pipeline.reading import Reader
-from nextword.pipeline.spans import MARKERS, NAME, WORD, Span, places_of
+from nextword.pipeline.spans import MARKERS, NAME, Span, places_of
+from nextword.training.data.copying import dictionary_words
 
 _PRACTICE_RATE = 0.12  # Of the sentences without a span.
 _PRACTICE_WORDS = (1, 1, 1, 2, 2, 3)
@@ -41,13 +42,14 @@ class Preparer:
 
     def _with_practice(self, pair: SentencePair, chance: random.Random) -> SentencePair:
         candidates = []
-        for word in WORD.finditer(pair.source):
-            translation, weight = self.dictionary.get(word[0], ("", 0.0))
-            if weight and len(places := places_of(translation, pair.target)) == 1 and pair.source.count(word[0]) == 1:
-                link = Link(Span(*word.span(), NAME, word[0]), Span(*places[0], NAME, translation))
+        for word in dictionary_words(pair.source):
+            translation, weight = self.dictionary.get(word, ("", 0.0))
+            if weight and len(places := places_of(translation, pair.target)) == 1 and pair.source.count(word) == 1:
+                start = pair.source.index(word)
+                link = Link(Span(start, start + len(word), NAME, word), Span(*places[0], NAME, translation))
                 candidates.append((chance.expovariate(weight), link))
         links: list[Link] = []
         for _, link in sorted(candidates)[: chance.choice(_PRACTICE_WORDS)]:
-            if not link.target.overlaps(each.target for each in links):
+            if not any(link.source.overlaps([source]) or link.target.overlaps([target]) for source, target in links):
                 links.append(link)
         return pair._replace(links=links)
