@@ -37,10 +37,10 @@ def sentences_of(lines: Iterable[str]) -> Iterator[str]:
 
 def _unwrapped(text: str, line: str) -> str:
     """A line break stands for a space, but not after a hyphen, or between Chinese or Japanese characters."""
-    if not text or _HYPHENATED.fullmatch(text[-2:]) or (_is_unspaced(text[-1]) and _is_unspaced(line[0])):
+    if not text or _HYPHENATED.fullmatch(text[-2:]) or (is_unspaced(text[-1]) and is_unspaced(line[0])):
         return text + line
     return f"{text} {line}"
 
 
-def _is_unspaced(character: str) -> bool:
+def is_unspaced(character: str) -> bool:
     return unicodedata.east_asian_width(character) in "WF" and "HANGUL" not in unicodedata.name(character, "")

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator
 
 from nextword.tasks.documents.pieces import LINE_ENDS, SPACE, Piece, Role, split_at, visible
-from nextword.text.sentences import _is_unspaced as is_unspaced
+from nextword.text.sentences import is_unspaced
 
 _FULL_STOPS = tuple(".!?…。！？۔؟।॥։።។")
 _COMMAS = tuple(",，、،")

@@ -5,13 +5,15 @@ from functools import lru_cache
 
 import numpy as np
 
+from nextword.errors import without_notices
 from nextword.models.scoring import Scored
 from nextword.models.translator import Translator
-from nextword.text.tokens import UNKNOWN, UNKNOWN_WORD, Floats, Ids, Tokeniser, line_starts
+from nextword.text.tokens import UNKNOWN, UNKNOWN_WORD, Floats, Ids, Tokeniser
 
 _CHARACTER_LOSS = 16 * math.log(2)  # Nats, for a character that the model lacks.
 _UNKNOWN_BYTES = np.frombuffer(UNKNOWN_WORD.encode(), np.uint8)
-_LENGTH_WEIGHT = 12.0  # Nats a token, for each squared logarithm of a target's length over its usual length.
+_SHORTFALL_WEIGHT = 18.0  # Nats a token, for each squared logarithm of the expected length over a target's.
+_COPYING_WEIGHT = 36.0  # Nats a token, for the square of how much more like its source a target is than expected.
 
 
 def text_perplexities(tokeniser: Tokeniser, scored: Scored) -> Floats:
@@ -51,10 +53,18 @@ def _byte_losses(vocabulary: bytes) -> Floats:
 
 
 def pair_perplexities(model: Translator, sources: list[str], targets: list[str], scored: Scored) -> Floats:
-    """Each token of half a translation is as likely as those of a whole one, so its length is charged for."""
-    source_tokens = np.diff(line_starts(model.source_tokeniser.encode(sources)))
-    deviation = np.log(scored.columns.tokens / (source_tokens * model.manifest.output_length.ratio / 1.25))
-    return _perplexities(-scored.columns.logprob / scored.columns.tokens + _LENGTH_WEIGHT * deviation**2)
+    """Each token of half a translation is as likely as those of a whole one, and a net that met copied sources in
+    training finds them likeliest of all. So each target is also compared with the model's own translation."""
+    from rapidfuzz.distance.Indel import normalized_similarity
+
+    with without_notices():
+        translations = [output.text for output in model.translate(sources, beam=1)]
+    losses = -scored.columns.logprob / scored.columns.tokens
+    for at, (source, target, own) in enumerate(zip(sources, targets, translations)):
+        shortfall = math.log((len(own) + 1) / (len(target) + 1))
+        copying = normalized_similarity(target, source) - normalized_similarity(own, source)
+        losses[at] += _SHORTFALL_WEIGHT * max(0, shortfall) ** 2 + _COPYING_WEIGHT * max(0, copying) ** 2
+    return _perplexities(losses)
 
 
 def _perplexities(losses: Floats) -> Floats:
