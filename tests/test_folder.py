@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pytest
 from conftest import language_model, number_pairs, refused, sentences
+from test_real_text import pairs
 
 import nextword
 from nextword.models.loading import model_of
@@ -156,6 +157,28 @@ def test_models_saved_in_format_2_still_open(name):
     model, expected = nextword.load(fixtures / name, verify=True), json.loads((fixtures / "expected.json").read_text())
     assert probe(model) == (pytest.approx(expected[name][0], abs=1e-3), expected[name][1])
     assert model.history[-1]["step"] == 150
+
+
+@pytest.mark.parametrize("name", ["lstm-cache", "transformer", "ngram", "mix", "lstm-translator", "real-text"])
+def test_models_saved_in_format_3_still_open(name):
+    fixtures = FIXTURES.with_name("format3")
+    model, expected = nextword.load(fixtures / name, verify=True), json.loads((fixtures / "expected.json").read_text())
+    assert probe(model) == (pytest.approx(expected[name][0], abs=1e-3), expected[name][1])
+    if name == "lstm-cache":
+        first, second = model.score(["n1 sees n2", "n1 sees n2"])
+        assert second.logprob > first.logprob + 1
+    if name == "real-text":
+        translation = model.translate("Ein roter Hund schläft in 4711 Gärten. EIN BLAUER FUCHS SINGT.")
+        assert translation.text == "The dog red sleeps within 4711 gardens. THE FOX BLUE SINGS."
+
+
+@pytest.mark.parametrize("version", [2, 3])
+def test_a_translators_checkpoint_still_resumes(version, tmp_path):
+    shutil.copytree(FIXTURES.with_name(f"format{version}") / "stopped", tmp_path / "run")
+    model = nextword.train_translator(pairs(300), output=tmp_path / "run", resume=True, threads=1)
+    assert model.info()["training"]["steps"] == 20 and model.history[0]["step"] < 7
+    if version == 2:  # What that version's unbroken run gave.
+        assert model.score("Ein roter Hund singt.", "The dog red sings.").logprob == pytest.approx(-42.059, abs=0.2)
 
 
 def test_a_cache_saved_in_format_2_still_recalls():
