@@ -10,7 +10,17 @@ import numpy as np
 from nextword import limits
 from nextword.models.batching import source_batches
 from nextword.models.decoding import Search, Trace, without_end
-from nextword.pipeline.checks import AT_LIMIT, LOOP, TOO_LONG, TOO_SHORT, Copies, find_copies, loops, usual_lengths
+from nextword.pipeline.checks import (
+    AT_LIMIT,
+    LOOP,
+    NO_COPIES,
+    TOO_LONG,
+    TOO_SHORT,
+    Copies,
+    find_copies,
+    loops,
+    usual_lengths,
+)
 from nextword.pipeline.reading import Reader
 from nextword.pipeline.sentence import Sentence, with_tags_after_spaces
 from nextword.pipeline.spans import MARKERS, TERM
@@ -47,9 +57,14 @@ class Draft(NamedTuple):
     trace: Trace | None
 
     @property
+    def is_plain(self) -> bool:
+        """As most are: no span, and no fault."""
+        return self.copies is NO_COPIES and not self.faults
+
+    @property
     def warnings(self) -> list[str]:
         """A glossary's term is meant to take the place of what the net wrote."""
-        if not (self.copies.found or self.copies.lost or self.copies.added):
+        if self.copies is NO_COPIES:
             return self.faults
         lost = [span for span in self.copies.lost if span.kind != TERM or span.stand_in]
         return self.copies._replace(lost=lost).warnings + self.faults
@@ -108,7 +123,7 @@ class Drafter:
 
     def _may_improve(self, draft: Draft) -> bool:
         """Without markers, a lost term is best put in the place of what the net wrote."""
-        if self.search.options.max_length and AT_LIMIT in draft.faults:
+        if draft.is_plain or (self.search.options.max_length and AT_LIMIT in draft.faults):
             return False
         lost_a_term = draft.copies.lost and self.reader and self.reader.markers
         return bool(draft.warnings or lost_a_term or draft.copies.tags_are_broken)
@@ -181,6 +196,8 @@ class Drafter:
         """
         wanted = self.search.outputs
         drafts = [self._checked(request, source, ids, trace) for ids in outputs[:wanted]]
+        if len(drafts) == 1 and drafts[0].is_plain:
+            return drafts
         if drafts and self.reader and self._may_improve(drafts[0]) and not self.search.options.samples:
             drafts += [self._checked(request, source, ids, trace) for ids in outputs[wanted:]]
             drafts.sort(key=_fault_count)
@@ -190,12 +207,14 @@ class Drafter:
         tokeniser, options = self.search.tokeniser, self.search.options
         text = tokeniser.as_written(tokeniser.decode(without_end(ids)))
         faults = [f"has {len(source):,} tokens, and {CUT_OFF}"] if len(source) > limits.SOURCE_TOKENS else []
-        source, copies = within_limit(source), Copies()
+        source, copies = within_limit(source), NO_COPIES
         if ids and ids[-1] != END:
             faults.append(AT_LIMIT)
         if self.reader:
             text = with_tags_after_spaces(text) if self.reader.tags else text
-            allowed = " ".join([tokeniser.decode(request.prefix), *options.require]).strip()
+            allowed = " ".join(
+                [tokeniser.decode(request.prefix), *options.require] if request.prefix else options.require
+            )
             copies = find_copies(request.sentence, text, self.reader.copied, allowed)
             fewest, most = usual_lengths(self._expected_length(source))
             if loops(ids) and not loops(source.tolist()):

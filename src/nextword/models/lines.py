@@ -93,6 +93,8 @@ class LineWriter:
 
 
 def _copied(tokeniser: Tokeniser, sentence: Sentence) -> dict[int, str]:
+    if not sentence.spans:
+        return {}
     hidden = [span for span in reversed(sentence.spans) if span.stand_in and span.stand_in in MARKERS + TAG_MARKERS]
     return {int(tokeniser.encode([span.stand_in])[-2]): span.text for span in hidden}
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from nextword.pipeline.markup import is_well_formed
 from nextword.pipeline.sentence import Sentence
-from nextword.pipeline.spans import MARKERS, NAME, NUMBERS, TAG_MARKERS, Span, find_spans, places_of
+from nextword.pipeline.spans import MARKERS, NAME, NUMBERS, TAG_MARKERS, Span, find_spans, may_hold_span, places_of
 
 AT_LIMIT = "reached the length limit"
 LOOP = "repeats itself"
@@ -52,12 +52,15 @@ class Copies(NamedTuple):
         return guessed + removed + ["placeholders may be mixed up"] * self.reordered
 
 
+NO_COPIES = Copies()
+
+
 def find_copies(sentence: Sentence, output: str, kinds: Collection[str], allowed: str = "") -> Copies:
     """`allowed` is text that the output was told to hold."""
+    if not (sentence.spans or may_hold_span(output)):
+        return NO_COPIES
     others = [span for span in find_spans(output, kinds) if span.kind != "control"]
     others += [Span(*match.span(), "copy", match[0]) for match in _MARKER.finditer(output)]
-    if not (others or sentence.spans):
-        return Copies()
     found: list[tuple[Span, Span]] = []
     lost = []
     for span in sorted(sentence.spans, key=lambda span: -len(span.stand_in or span.text)):

@@ -49,7 +49,6 @@ NAME, TERM = "name", "term"  # These kinds are found by the lexicon, and by a gl
 NUMBERS = ("number", "digit")
 _MAY_START = r"(?! )(?:(?![A-Za-z])|(?<![A-Za-z])(?=[\w+/-]{1,80}[.@:]\S))"  # Saves trying each kind at each letter.
 _ANY_SPAN = re.compile(_MAY_START + "(?:" + "|".join(f"(?P<{kind}>{each})" for kind, each in PATTERNS.items()) + ")")
-# Most text has no span, which this finds out many times as fast.
 _MAY_HOLD_SPAN = re.compile(rf"[\d\x00-\x08\x0e-\x1b`<%@#{{$&/\\]|(?<!\w)-|\.[a-z]|{_PICTURE}|{_SYMBOL}")
 _BY_POSITION = re.compile(rf"%(?![A-Z][A-Z_\d]{{2}}){_PRINTF}|\{{(?::[^{{}}]*)?\}}")
 
@@ -76,8 +75,13 @@ class Edit(NamedTuple):
     text: str
 
 
+def may_hold_span(text: str) -> bool:
+    """Most text has none, which this finds out many times as fast as a search for each kind."""
+    return bool(_MAY_HOLD_SPAN.search(text))
+
+
 def find_spans(text: str, kinds: Collection[str] = PATTERNS) -> list[Span]:
-    if not _MAY_HOLD_SPAN.search(text):
+    if not may_hold_span(text):
         return []
     found = _ANY_SPAN.finditer(text)
     return [Span(*match.span(), str(match.lastgroup), match[0]) for match in found if match.lastgroup in kinds]

@@ -29,7 +29,7 @@ _METRICS: dict[str, Callable[[list[str], References], float]] = {
 }
 _LEAST_SCORE = 5.0  # A lower one has no room to fall, so it would pass anything.
 _SHORTLISTS = ((768, 2), (1536, 3), (3072, 4))  # Common tokens, and own tokens for each source token.
-_LEAST_LINES, _MOST_LINES = 100, 1_000
+_LEAST_LINES, _MOST_LINES = 100, 2_000
 
 
 def trial_samples(valid: Samples, tokens: int) -> Samples | None:
