@@ -96,6 +96,7 @@ def test_a_word_that_was_never_seen_is_copied():
     outputs = model().translate(["Ein roter Hund singt in Wrocław.", "EIN ROTER OKAPI SINGT."], attention=True)
     assert [each.text for each in outputs] == ["The dog red sings within Wrocław.", "THE OKAPI RED SINGS."]
     assert "Wrocław" in outputs[0].source_tokens and "Wrocław." in dict(outputs[0].word_confidence)
+    assert model().translate("Wrocław!").text == "Wrocław!"
     lexicon = reader("Garten", "Hund", "Hamburger", "rotes", *(f"rare{number}" for number in range(10))).lexicon
     assert [word for word in ["Gartenhund", "Hunde", "roten", "Hamburg", "GIMP"] if lexicon.is_new(word)] == [
         "Hamburg",
@@ -352,4 +353,7 @@ def test_the_server_takes_a_paragraph_of_any_length():
     with serving({"mt": model()}) as address:
         text = "Ein roter Hund singt in 99 Gärten. " * 80
         answer = httpx.post(f"{address}/api/translate", json={"text": text}, trust_env=False).json()
+        asked = {"q": " Ein roter Hund singt. \n", "target": "en"}
+        libre = httpx.post(f"{address}/translate", json=asked, trust_env=False).json()
+    assert libre["translatedText"] == " The dog red sings. \n"
     assert (answer["text"], answer["warnings"]) == ("The dog red sings within 99 gardens. " * 80, [])

@@ -132,7 +132,7 @@ class Drafter:
         """No repeats for an output that ran on, and a least length for one that stopped too soon."""
         ran_on = {LOOP, AT_LIMIT, TOO_LONG}.intersection(draft.faults)
         fewest, _ = usual_lengths(self._expected_length(draft.source))
-        least = math.ceil(fewest) if TOO_SHORT in draft.faults else 0
+        least = math.ceil(fewest) if TOO_SHORT in draft.faults and not draft.copies.lost else 0
         return _NO_REPEAT if ran_on else None, least
 
     def _second(self, request: Request, draft: Draft, reader: Reader) -> Request:
@@ -171,9 +171,14 @@ class Drafter:
         max_lines = min(_LINES, _BRANCHES // max(search.beam, search.outputs))
         if search.predictor is not self.fast:
             max_lines //= 2
-        batches = []
+        batches, searched = [], []
+        for row, request in enumerate(requests):
+            if self._is_all_copied(request):
+                written[row] = [search.tokeniser.encode([request.sentence.text]).tolist()]
+            else:
+                searched.append(row)
         for prefix in {each.prefix for each in requests}:
-            rows = [row for row, each in enumerate(requests) if each.prefix == prefix]
+            rows = [row for row in searched if requests[row].prefix == prefix]
             places = source_batches([sources[row] for row in rows], max_lines, self.threads)
             batches += [[rows[place] for place in batch] for batch in places]
         map_threads(write_batch, batches, self.threads)
@@ -181,6 +186,13 @@ class Drafter:
             self._ranked(request, whole[row], written[row], traces[row] if traces else None)
             for row, request in enumerate(requests)
         ]
+
+    def _is_all_copied(self, request: Request) -> bool:
+        """Whether only markers and punctuation are left of a sentence. The net would make up words to go with them."""
+        sentence, prefix, required = request
+        if not sentence.spans or prefix or any(phrase not in MARKERS for phrase in required):
+            return False
+        return not (any(map(str.isalnum, sentence.text)) or self.search.tokeniser.unseen(sentence.text))
 
     def _quotas(self, sentences: Sequence[Sentence]) -> Quotas | None:
         if not (self.reader and self.reader.markers):
@@ -212,9 +224,7 @@ class Drafter:
             faults.append(AT_LIMIT)
         if self.reader:
             text = with_tags_after_spaces(text) if self.reader.tags else text
-            allowed = " ".join(
-                [tokeniser.decode(request.prefix), *options.require] if request.prefix else options.require
-            )
+            allowed = (tokeniser.decode(request.prefix) if request.prefix else "") + " ".join(options.require)
             copies = find_copies(request.sentence, text, self.reader.copied, allowed)
             fewest, most = usual_lengths(self._expected_length(source))
             if loops(ids) and not loops(source.tolist()):

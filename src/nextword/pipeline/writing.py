@@ -1,6 +1,7 @@
 """From a net's output to a translation: spans and case are restored, and marks go to the words that they were on."""
 
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 
 import numpy as np
 
@@ -19,30 +20,20 @@ def write(sentence: Sentence, output: str, copies: Copies, weights: Callable[[],
     if not (sentence.spans or sentence.marks or copies.added):
         return output.upper() if sentence.capitals else output
     before, elements, after = peeled(elements_of(sentence.marks), len(sentence.text))
-    found = _in_order(copies.found)
-    if not (elements or copies.lost or copies.added or sentence.capitals):
-        return before + apply_edits(output, sorted(Edit(copy.start, copy.end, copy.text) for _, copy in found)) + after
-    words = aligned_words(sentence.text, output, weights(), [*(copy for _, copy in found), *copies.added])
-    words = _mended(words, sentence, copies._replace(found=found), " " * spaced)
+    found = sorted(copy for _, copy in copies.found)
+    if not (elements or copies.lost or copies.added or copies.reordered or sentence.capitals):
+        return before + apply_edits(output, [Edit(copy.start, copy.end, copy.text) for copy in found]) + after
+    words = aligned_words(sentence.text, output, weights(), [*found, *copies.added])
+    words = _in_order(_mended(words, sentence, copies, " " * spaced), sentence)
     if sentence.capitals:
         words = [word if word.copied else word._replace(text=word.text.upper()) for word in words]
     return before + _with_elements(words, elements, sentence.text, 0, len(sentence.text)) + after
 
 
-def _in_order(found: Sequence[tuple[Span, Span]]) -> list[tuple[Span, Span]]:
-    """Placeholders that a program fills by position get the source's order, whatever the net made of it."""
-    places = iter(sorted(copy for span, copy in found if span.keeps_order))
-    return [(span, next(places)._replace(text=span.text) if span.keeps_order else copy) for span, copy in found]
-
-
 def _mended(words: list[Word], sentence: Sentence, copies: Copies, space: str) -> list[Word]:
     """The words with every span of the source among them once, and none that was added."""
 
-    def copy_of(span: Span, text: str, space: str) -> Word:
-        origin = np.zeros(len(sentence.text))
-        origin[span.start : span.end] = 1 / (span.end - span.start)
-        return Word(space, text.upper() if sentence.capitals and span.kind in (NAME, TERM) else text, origin, -1, True)
-
+    copy_of = partial(_copy, sentence)
     found = {copy.start: (span, copy.text) for span, copy in copies.found}
     found |= {added.start: (lost, lost.text) for lost, added in zip(copies.lost, copies.added)}
     unwanted = {added.start for added in copies.added[len(copies.lost) :]}
@@ -63,12 +54,25 @@ def _mended(words: list[Word], sentence: Sentence, copies: Copies, space: str) -
         mended.insert(run.start, copy_of(span, span.text, space))
         if run.start + 1 < len(mended) and (run.start == 0 or mended[run.start + 1].text[0].isalnum()):
             mended[run.start + 1] = mended[run.start + 1]._replace(space=space)
-    by_position = [span for span in sentence.spans if span.keeps_order]
-    texts, ordered = {span.text for span in by_position}, iter(by_position)
-    for index, word in enumerate(mended):
-        if word.copied and word.text in texts and (following := next(ordered, None)):
-            mended[index] = copy_of(following, following.text, word.space)
-    return [mended[0]._replace(space=""), *mended[1:]] if mended else []
+    return mended
+
+
+def _copy(sentence: Sentence, span: Span, text: str, space: str) -> Word:
+    origin = np.zeros(len(sentence.text))
+    origin[span.start : span.end] = 1 / (span.end - span.start)
+    if sentence.capitals and span.kind in (NAME, TERM):
+        text = text.upper()
+    return Word(space, text, origin, copied=True)
+
+
+def _in_order(words: list[Word], sentence: Sentence) -> list[Word]:
+    """Placeholders that a program fills by position get the source's order, whatever the net made of it."""
+    spans = [span for span in sentence.spans if span.keeps_order]
+    texts, ordered = {span.text for span in spans}, list(words)
+    places = [index for index, word in enumerate(words) if word.copied and word.text in texts]
+    for index, span in zip(places, spans):
+        ordered[index] = _copy(sentence, span, span.text, words[index].space)
+    return ordered
 
 
 def _place_for(span: Span, words: Sequence[Word]) -> range:
@@ -127,10 +131,9 @@ def _placed(words: Sequence[Word], elements: list[Element]) -> Iterator[tuple[ra
             cuts = [cut for cut in cuts if cut not in run[1:]]
     for number, element in enumerate(elements):
         if number not in runs:
-            between_words = [cut for cut in cuts if cut < len(words) and words[cut].space]
-            cut = best_cut(
-                words, element.opening.at, (element.opening.space in ("instead", "after") and between_words) or cuts
-            )
+            at_spaces = [cut for cut in cuts if cut < len(words) and words[cut].space]
+            needs_space = element.opening.space in ("instead", "after")
+            cut = best_cut(words, element.opening.at, at_spaces if needs_space and at_spaces else cuts)
             cuts = cuts[cuts.index(cut) :]
             runs[number] = range(cut, cut)
         yield runs[number], element

@@ -146,7 +146,7 @@ async def _translate_pages(service: Service, model: Translator, texts: list[str]
 async def _translate_lines(service: Service, model: Translator, texts: list[str], count: int) -> list[list[str]]:
     """For each text, its translations, best first."""
     documents = [_LINE_ENDS.split(text) for text in texts]
-    lines = [part for parts in documents for part in parts[::2] if part.strip()]
+    lines = [part.strip() for parts in documents for part in parts[::2] if part.strip()]
     found = iter(await service.translate(model, lines, _texts, n_best=count if count > 1 else None))
     return [_versions(parts, found) for parts in documents]
 
