@@ -13,6 +13,7 @@ import pytest
 from conftest import good_translator, serving
 from test_export import EXAMPLE, run_with_only
 from test_resuming import stopped_at
+from test_search import TableModel
 
 import nextword
 from nextword.models import drafts
@@ -22,6 +23,8 @@ from nextword.pipeline.pairs import read_pair
 from nextword.pipeline.reading import Reader
 from nextword.pipeline.spans import NAME, PATTERNS, find_spans
 from nextword.pipeline.writing import write
+from nextword.search.beam import beam_search
+from nextword.search.rules import BeamExtras, Quotas, Rules
 from nextword.storage.folder import Saved
 from nextword.training import job
 from nextword.training.data.copying import learn_reader
@@ -152,8 +155,22 @@ def test_a_failed_output_is_searched_again_and_then_named(monkeypatch, cli, tmp_
     assert model().translate(" ".join(["roter Hund singt Esel wartet"] * 12)).warnings
 
 
+def test_a_beam_heeds_quotas_least_lengths_and_repeats_among_its_best_few():
+    table = TableModel(lambda *_: [0.3, 0, 0.5, 0.15, 0.04, 0.01], 6)
+
+    def best(no_repeat=None, **extras):
+        rules = Rules(table.words, [4, 4], no_repeat=no_repeat, extras=BeamExtras(**extras))
+        assert not rules.need_every_token
+        return [found[0].tokens for found in beam_search(table, [[0], [0]], np.array([0]), rules, 3, length_penalty=2)]
+
+    assert best() == [[2, 2, 2, 2]] * 2
+    assert [tokens.count(2) for tokens in best(quotas=Quotas([2], np.array([[0], [2]]), 6))] == [0, 2]
+    short, long = best(1, best_few_suffice=True, min_lengths=np.array([0, 4]))
+    assert sorted(long) == [2, 3, 4, 5] and len(set(short)) == len(short) and short[-1] == 0
+
+
 def test_loops():
-    assert loops([9, 1, 2, 1, 2, 1, 2]) and loops([5, 5, 5, 5]) and loops([1, 2, 3, 4, 1, 2, 3, 4])
+    assert loops([9, 1, 2, 1, 2, 1, 2]) and loops([5, 5, 5, 5]) and loops([1, 2, 3, 4, 5] * 2)
     assert not loops([1, 2, 3, 7, 1, 2, 3, 8]) and not loops([5, 5, 5, 1, 2, 1, 2])
 
 

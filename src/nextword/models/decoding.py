@@ -16,7 +16,7 @@ from nextword.search.beam import TraceStep, beam_search
 from nextword.search.mixtures import Fusion, Mixture
 from nextword.search.phrases import Phrases
 from nextword.search.protocol import Predictor
-from nextword.search.rules import Quotas, Rules
+from nextword.search.rules import BeamExtras, Rules
 from nextword.search.sampling import ARGMAX, Sampler, row_generators, sample, sample_steps
 from nextword.text.tokens import END, Floats, Ids, Tokeniser, split_ids
 
@@ -65,15 +65,16 @@ class Search:
         search.min_length = self.options.min_length or 0
         return search
 
-    def constrained(self, no_repeat: int | None, min_length: int) -> Self:
+    def constrained(self, no_repeat: int | None) -> Self:
         """A beam search that gives several outputs to choose from, or none where the constraints cannot be met."""
         search = copy.copy(self)
         search.beam, search.outputs = max(self.beam, BEAM), max(self.outputs, _CHOICES)
-        search.no_repeat, search.min_length = self.no_repeat or no_repeat, max(self.min_length, min_length)
-        search.must_find = False
+        search.no_repeat, search.must_find = self.no_repeat or no_repeat, False
         return search
 
-    def _rules(self, usual_lengths: Sequence[int], required: Sequence[Sequence[str]] = ()) -> Rules:
+    def _rules(
+        self, usual_lengths: Sequence[int], required: Sequence[Sequence[str]] = (), extras: BeamExtras | None = None
+    ) -> Rules:
         phrases = None
         if any(required):
             phrases = [Phrases(self.tokeniser, texts) for texts in required]
@@ -82,7 +83,9 @@ class Search:
             usual_lengths = [length + sum(map(len, each.tokens)) for length, each in zip(usual_lengths, phrases)]
         usual_lengths = [max(length, self.min_length) for length in usual_lengths]
         max_lengths = [self.options.max_length or length for length in usual_lengths]
-        return Rules(self.tokeniser, max_lengths, self.min_length, self.no_repeat, self.banned, phrases, usual_lengths)
+        return Rules(
+            self.tokeniser, max_lengths, self.min_length, self.no_repeat, self.banned, phrases, usual_lengths, extras
+        )
 
     def _generators(self, sources: Sequence[Ids], numbers: Sequence[int]) -> Sequence[np.random.Generator]:
         if self.sampler.greedy:
@@ -116,11 +119,10 @@ class Search:
         required: Sequence[Sequence[str]],
         traces: list[Trace] | None,
         with_beaten: bool = False,
-        quotas: Quotas | None = None,
+        extras: BeamExtras | None = None,
     ) -> list[list[list[int]]]:
         """For each source, the best outputs of a beam search that differ as text, and perhaps some that they beat."""
-        rules = self._rules(usual_lengths, required)
-        rules.quotas = quotas
+        rules = self._rules(usual_lengths, required, extras)
         spellings_repeat = self.outputs > 1 and self.tokeniser.byte_tokens
         wanted = 2 * self.outputs if spellings_repeat else self.outputs
         found = beam_search(

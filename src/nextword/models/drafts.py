@@ -26,7 +26,7 @@ from nextword.pipeline.sentence import Sentence, with_tags_after_spaces
 from nextword.pipeline.spans import MARKERS, TERM
 from nextword.search.phrases import holds
 from nextword.search.protocol import Predictor
-from nextword.search.rules import Quotas
+from nextword.search.rules import BeamExtras, Quotas
 from nextword.storage.manifest import OutputLength
 from nextword.text.spaces import nfc
 from nextword.text.tokens import END, START, Ids, Tokeniser, split_ids
@@ -42,6 +42,7 @@ class Request(NamedTuple):
     sentence: Sentence
     prefix: tuple[int, ...] = ()
     required: Sequence[str] = ()
+    min_length: int = 0
 
     def showing_tags(self, reader: Reader) -> "Request":
         return self._replace(sentence=self.sentence.showing_tags(reader.tags)) if self.sentence.marks else self
@@ -94,13 +95,17 @@ class Drafter:
                 drafts[row] = found
         if self.search.options.samples:
             return drafts
-        groups: dict[tuple[int | None, int], list[tuple[int, Request]]] = {}
+        groups: dict[tuple[bool, bool], list[tuple[int, Request]]] = {}
         for row, (request, (draft, *_)) in enumerate(zip(requests, drafts)):
             if self._may_improve(draft) and len(draft.source) <= _LONGEST_SECOND_SEARCH:
-                groups.setdefault(self._constraints(draft), []).append((row, self._second(request, draft, reader)))
-        for constraints, group in groups.items():
+                second = self._second(request, draft, reader)
+                ran_on = not {LOOP, AT_LIMIT, TOO_LONG}.isdisjoint(draft.faults)
+                groups.setdefault((bool(second.required), ran_on), []).append((row, second))
+        for (requires, ran_on), group in groups.items():
             rows, seconds = zip(*group)
-            for row, found in zip(rows, self._write(self.search.constrained(*constraints), seconds)):
+            # The fast graphs score too few tokens to be sure of a required one.
+            constrained = (self.search if requires else search).constrained(_NO_REPEAT if ran_on else None)
+            for row, found in zip(rows, self._write(constrained, seconds)):
                 if found and _fault_count(found[0]) < _fault_count(drafts[row][0]):
                     drafts[row] = found[: self.search.outputs]
         return drafts
@@ -128,24 +133,20 @@ class Drafter:
         lost_a_term = draft.copies.lost and self.reader and self.reader.markers
         return bool(draft.warnings or lost_a_term or draft.copies.tags_are_broken)
 
-    def _constraints(self, draft: Draft) -> tuple[int | None, int]:
-        """No repeats for an output that ran on, and a least length for one that stopped too soon."""
-        ran_on = {LOOP, AT_LIMIT, TOO_LONG}.intersection(draft.faults)
-        fewest, _ = usual_lengths(self._expected_length(draft.source))
-        least = math.ceil(fewest) if TOO_SHORT in draft.faults and not draft.copies.lost else 0
-        return _NO_REPEAT if ran_on else None, least
-
     def _second(self, request: Request, draft: Draft, reader: Reader) -> Request:
+        """Every stand-in is required if a span was lost, and a least length if the output stopped too soon."""
         as_read = [span for span in draft.sentence.spans if span.kind != "tag"]
         lost = [span for span, read in zip(request.sentence.spans, as_read) if read in draft.copies.lost]
         sentence = reader.second_reading(request.sentence, lost)
-        stand_ins = [span.stand_in for span in sentence.spans if span.stand_in]
+        stand_ins = [span.stand_in for span in sentence.spans if span.stand_in and lost]
         writable = [each for each in dict.fromkeys(stand_ins) if not self.search.tokeniser.unseen(each)]
-        second = Request(sentence, request.prefix, [*request.required, *writable])
+        fewest, _ = self._usual_lengths(draft.source)
+        min_length = math.ceil(fewest) if TOO_SHORT in draft.faults and not lost else 0
+        second = Request(sentence, request.prefix, [*request.required, *writable], min_length)
         return second.showing_tags(reader) if len(as_read) < len(draft.sentence.spans) else second
 
-    def _expected_length(self, source: Ids) -> float:
-        return self.length.mean_ratio * len(source)
+    def _usual_lengths(self, source: Ids) -> tuple[float, float]:
+        return usual_lengths(self.length.mean_ratio * len(source), self.length.slack)
 
     def _write(self, search: Search, requests: Sequence[Request]) -> list[list[Draft]]:
         """A blank source has one draft, of no tokens."""
@@ -160,9 +161,9 @@ class Drafter:
             batch, phrases = [sources[row] for row in rows], [requests[row].required for row in rows]
             lengths = [math.ceil(self.length.ratio * len(source)) + self.length.slack for source in batch]
             if search.beam > 1 or any(phrases) or traces:
-                quotas = self._quotas([requests[row].sentence for row in rows])
+                extras = self._extras([requests[row] for row in rows])
                 own_traces = traces and [traces[row] for row in rows]
-                found = own.best(batch, prompt, lengths, phrases, own_traces, with_beaten=True, quotas=quotas)
+                found = own.best(batch, prompt, lengths, phrases, own_traces, with_beaten=True, extras=extras)
             else:
                 found = own.draw(batch, prompt, lengths, range(search.outputs))
             for row, outputs in zip(rows, found):
@@ -189,10 +190,18 @@ class Drafter:
 
     def _is_all_copied(self, request: Request) -> bool:
         """Whether only markers and punctuation are left of a sentence. The net would make up words to go with them."""
-        sentence, prefix, required = request
+        sentence, prefix, required, _ = request
         if not sentence.spans or prefix or any(phrase not in MARKERS for phrase in required):
             return False
         return not (any(map(str.isalnum, sentence.text)) or self.search.tokeniser.unseen(sentence.text))
+
+    def _extras(self, requests: Sequence[Request]) -> BeamExtras:
+        min_lengths = np.array([request.min_length for request in requests])
+        return BeamExtras(
+            self._quotas([request.sentence for request in requests]),
+            min_lengths if min_lengths.any() else None,
+            best_few_suffice=not self.search.options.no_repeat,
+        )
 
     def _quotas(self, sentences: Sequence[Sentence]) -> Quotas | None:
         if not (self.reader and self.reader.markers):
@@ -226,7 +235,7 @@ class Drafter:
             text = with_tags_after_spaces(text) if self.reader.tags else text
             allowed = (tokeniser.decode(request.prefix) if request.prefix else "") + " ".join(options.require)
             copies = find_copies(request.sentence, text, self.reader.copied, allowed)
-            fewest, most = usual_lengths(self._expected_length(source))
+            fewest, most = self._usual_lengths(source)
             if loops(ids) and not loops(source.tolist()):
                 faults.append(LOOP)
             if len(ids) < fewest and not options.max_length:

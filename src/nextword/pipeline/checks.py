@@ -14,7 +14,7 @@ TOO_SHORT = "much shorter than usual"
 TOO_LONG = "much longer than usual"
 
 _MARKER = re.compile(f"[{MARKERS}{TAG_MARKERS}]")
-_REPEATS = re.compile(r"(.)\1{3}|(.{2,3})\2\2|(.{4,24})\3", re.DOTALL)
+_REPEATS = re.compile(r"(.)\1{3}|(.{2,4})\2\2|(.{5,24})\3", re.DOTALL)
 _FREELY_WRITTEN = (
     *NUMBERS,
     NAME,
@@ -95,6 +95,6 @@ def loops(ids: Sequence[int]) -> bool:
     return len(ids) - len(set(ids)) >= 3 and bool(_REPEATS.search("".join(map(chr, ids))))
 
 
-def usual_lengths(expected: float) -> tuple[float, float]:
-    """The fewest and the most tokens of an output that raise no doubt."""
-    return 0.65 * expected - 2, 2 * expected + 6
+def usual_lengths(expected: float, spread: float) -> tuple[float, float]:
+    """The fewest and the most tokens of an output that raise no doubt. `spread` is how far the pairs' lengths stray."""
+    return 0.65 * expected - spread / 3, 2 * expected + spread

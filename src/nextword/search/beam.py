@@ -100,8 +100,9 @@ class _Beams:
             logprobs[:, END] = -np.inf
         else:
             logprobs += self._penalty.take(ids)
-        if self.rules.quotas:
-            self.rules.quotas.restrict(logprobs, ids, self.written, self.lines)
+            self.rules.restrict_best(logprobs, ids, self.written, self.prompt)
+        if quotas := self.rules.extras.quotas:
+            quotas.restrict(logprobs, ids, self.written, self.lines)
         groups, width = self.totals.shape
         logprobs += self.totals.reshape(-1, 1)
         scores, ended = logprobs.reshape(groups, -1), self.totals + end.reshape(groups, width)
@@ -123,6 +124,8 @@ class _Beams:
         retiring = ended >= worst_kept
         if self.length < rules.min_length:
             retiring[:] = False
+        if rules.extras.min_lengths is not None:
+            retiring[self.length < rules.extras.min_lengths[self.lines]] = False
         if self.length in self._limits:
             at_limit = rules.max_lengths[self.lines] == self.length
             retiring[at_limit], totals[at_limit] = True, -np.inf

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -33,6 +34,14 @@ class Quotas:
             logprobs[rows[used_up], columns[used_up]] = -np.inf
 
 
+class BeamExtras(NamedTuple):
+    """Rules that only a beam heeds."""
+
+    quotas: Quotas | None = None
+    min_lengths: Ids | None = None  # For each source.
+    best_few_suffice: bool = False  # With `no_repeat`: whether to give up a branch whose best few tokens all repeat.
+
+
 class Rules:
     """`max_lengths` has an entry for each source, and so have `required` and `usual_lengths` if they are given.
 
@@ -48,8 +57,9 @@ class Rules:
         banned: Phrases | None = None,
         required: Sequence[Phrases] | None = None,
         usual_lengths: Sequence[int] | None = None,
+        extras: BeamExtras | None = None,
     ) -> None:
-        self.quotas: Quotas | None = None  # Only a beam heeds these.
+        self.extras = extras or BeamExtras()
         self.tokeniser, self.max_lengths, self.min_length = tokeniser, np.array(max_lengths), min_length
         self.usual_lengths = self.max_lengths if usual_lengths is None else np.minimum(usual_lengths, max_lengths)
         self.no_repeat, self.banned, self.required = no_repeat, banned, required
@@ -58,7 +68,7 @@ class Rules:
     @property
     def need_every_token(self) -> bool:
         """Whether a step's best few tokens might all be ruled out."""
-        return bool(self.no_repeat or self.banned or self.required)
+        return bool((self.no_repeat and not self.extras.best_few_suffice) or self.banned or self.required)
 
     @cached_property
     def penalty(self) -> Floats:
@@ -73,13 +83,26 @@ class Rules:
         length = written.shape[1]
         if length < self.min_length:
             logprobs[:, END] = -np.inf
-        if self.no_repeat and len(prompt) - 1 + length >= self.no_repeat:
-            text = np.concatenate([np.tile(prompt[1:], (len(written), 1)), written], 1)
-            windows = sliding_window_view(text, self.no_repeat, 1)
-            rows, places = np.nonzero((windows[:, :, :-1] == windows[:, -1:, 1:]).all(2))
-            logprobs[rows, windows[rows, places, -1]] = -np.inf
+        if self.no_repeat:
+            logprobs[self._repeating(self.no_repeat, written, prompt)] = -np.inf
         if self.banned:
             given = prompt[1:][-self.banned.reach :].tolist()
             is_last = np.repeat(self.max_lengths[lines] == length + 1, len(written) // len(lines))
             for row, tokens, last in zip(logprobs, written.tolist(), is_last.tolist()):
                 row[self.banned.completing(tokens, given, last)] = -np.inf
+
+    def restrict_best(self, logprobs: Floats, ids: Ids, written: Ids, prompt: Ids) -> None:
+        """Rules repeats out of each row's best few tokens."""
+        if self.no_repeat:
+            rows, tokens = self._repeating(self.no_repeat, written, prompt)
+            matches, columns = np.nonzero(ids[rows] == tokens[:, None])
+            logprobs[rows[matches], columns] = -np.inf
+
+    def _repeating(self, count: int, written: Ids, prompt: Ids) -> tuple[Ids, Ids]:
+        """The rows, and in them the next tokens, that would make `count` tokens stand in the text for a second time."""
+        text = np.concatenate([np.tile(prompt[1:], (len(written), 1)), written], 1)
+        if text.shape[1] < count:
+            return np.zeros(0, int), np.zeros(0, int)
+        windows = sliding_window_view(text, count, 1)
+        rows, places = np.nonzero((windows[:, :, :-1] == windows[:, -1:, 1:]).all(2))
+        return rows, windows[rows, places, -1]

@@ -18,7 +18,7 @@ _TO_JSON = {confidence: partial(Output.to_json, confidence=confidence) for confi
 
 
 def _text_alone(output: Output) -> dict[str, Any]:
-    return {"text": output.text, "warnings": output.warnings}
+    return {"text": output.text, "warnings": output.warnings} if output.warnings else {"text": output.text}
 
 
 def add_routes(app: FastAPI, service: Service) -> None:
