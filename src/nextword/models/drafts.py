@@ -10,13 +10,23 @@ import numpy as np
 from nextword import limits
 from nextword.models.batching import source_batches
 from nextword.models.decoding import Search, Trace, without_end
-from nextword.pipeline.checks import AT_LIMIT, LOOP, TOO_LONG, TOO_SHORT, Copies, find_copies, loops, usual_lengths
+from nextword.pipeline.checks import (
+    AT_LIMIT,
+    LOOP,
+    NO_COPIES,
+    TOO_LONG,
+    TOO_SHORT,
+    Copies,
+    find_copies,
+    loops,
+    usual_lengths,
+)
 from nextword.pipeline.reading import Reader
 from nextword.pipeline.sentence import Sentence, with_tags_after_spaces
 from nextword.pipeline.spans import MARKERS, TERM
 from nextword.search.phrases import holds
 from nextword.search.protocol import Predictor
-from nextword.search.rules import Quotas
+from nextword.search.rules import BeamExtras, Quotas
 from nextword.storage.manifest import OutputLength
 from nextword.text.spaces import nfc
 from nextword.text.tokens import END, START, Ids, Tokeniser, split_ids
@@ -32,6 +42,7 @@ class Request(NamedTuple):
     sentence: Sentence
     prefix: tuple[int, ...] = ()
     required: Sequence[str] = ()
+    min_length: int = 0
 
     def showing_tags(self, reader: Reader) -> "Request":
         return self._replace(sentence=self.sentence.showing_tags(reader.tags)) if self.sentence.marks else self
@@ -47,9 +58,14 @@ class Draft(NamedTuple):
     trace: Trace | None
 
     @property
+    def is_plain(self) -> bool:
+        """As most are: no span, and no fault."""
+        return self.copies is NO_COPIES and not self.faults
+
+    @property
     def warnings(self) -> list[str]:
         """A glossary's term is meant to take the place of what the net wrote."""
-        if not (self.copies.found or self.copies.lost or self.copies.added):
+        if self.copies is NO_COPIES:
             return self.faults
         lost = [span for span in self.copies.lost if span.kind != TERM or span.stand_in]
         return self.copies._replace(lost=lost).warnings + self.faults
@@ -79,13 +95,17 @@ class Drafter:
                 drafts[row] = found
         if self.search.options.samples:
             return drafts
-        groups: dict[tuple[int | None, int], list[tuple[int, Request]]] = {}
+        groups: dict[tuple[bool, bool], list[tuple[int, Request]]] = {}
         for row, (request, (draft, *_)) in enumerate(zip(requests, drafts)):
             if self._may_improve(draft) and len(draft.source) <= _LONGEST_SECOND_SEARCH:
-                groups.setdefault(self._constraints(draft), []).append((row, self._second(request, draft, reader)))
-        for constraints, group in groups.items():
+                second = self._second(request, draft, reader)
+                ran_on = not {LOOP, AT_LIMIT, TOO_LONG}.isdisjoint(draft.faults)
+                groups.setdefault((bool(second.required), ran_on), []).append((row, second))
+        for (requires, ran_on), group in groups.items():
             rows, seconds = zip(*group)
-            for row, found in zip(rows, self._write(self.search.constrained(*constraints), seconds)):
+            # The fast graphs score too few tokens to be sure of a required one.
+            constrained = (self.search if requires else search).constrained(_NO_REPEAT if ran_on else None)
+            for row, found in zip(rows, self._write(constrained, seconds)):
                 if found and _fault_count(found[0]) < _fault_count(drafts[row][0]):
                     drafts[row] = found[: self.search.outputs]
         return drafts
@@ -108,29 +128,25 @@ class Drafter:
 
     def _may_improve(self, draft: Draft) -> bool:
         """Without markers, a lost term is best put in the place of what the net wrote."""
-        if self.search.options.max_length and AT_LIMIT in draft.faults:
+        if draft.is_plain or (self.search.options.max_length and AT_LIMIT in draft.faults):
             return False
         lost_a_term = draft.copies.lost and self.reader and self.reader.markers
         return bool(draft.warnings or lost_a_term or draft.copies.tags_are_broken)
 
-    def _constraints(self, draft: Draft) -> tuple[int | None, int]:
-        """No repeats for an output that ran on, and a least length for one that stopped too soon."""
-        ran_on = {LOOP, AT_LIMIT, TOO_LONG}.intersection(draft.faults)
-        fewest, _ = usual_lengths(self._expected_length(draft.source))
-        least = math.ceil(fewest) if TOO_SHORT in draft.faults else 0
-        return _NO_REPEAT if ran_on else None, least
-
     def _second(self, request: Request, draft: Draft, reader: Reader) -> Request:
+        """Every stand-in is required if a span was lost, and a least length if the output stopped too soon."""
         as_read = [span for span in draft.sentence.spans if span.kind != "tag"]
         lost = [span for span, read in zip(request.sentence.spans, as_read) if read in draft.copies.lost]
         sentence = reader.second_reading(request.sentence, lost)
-        stand_ins = [span.stand_in for span in sentence.spans if span.stand_in]
+        stand_ins = [span.stand_in for span in sentence.spans if span.stand_in and lost]
         writable = [each for each in dict.fromkeys(stand_ins) if not self.search.tokeniser.unseen(each)]
-        second = Request(sentence, request.prefix, [*request.required, *writable])
+        fewest, _ = self._usual_lengths(draft.source)
+        min_length = math.ceil(fewest) if TOO_SHORT in draft.faults and not lost else 0
+        second = Request(sentence, request.prefix, [*request.required, *writable], min_length)
         return second.showing_tags(reader) if len(as_read) < len(draft.sentence.spans) else second
 
-    def _expected_length(self, source: Ids) -> float:
-        return self.length.mean_ratio * len(source)
+    def _usual_lengths(self, source: Ids) -> tuple[float, float]:
+        return usual_lengths(self.length.mean_ratio * len(source), self.length.slack)
 
     def _write(self, search: Search, requests: Sequence[Request]) -> list[list[Draft]]:
         """A blank source has one draft, of no tokens."""
@@ -145,9 +161,9 @@ class Drafter:
             batch, phrases = [sources[row] for row in rows], [requests[row].required for row in rows]
             lengths = [math.ceil(self.length.ratio * len(source)) + self.length.slack for source in batch]
             if search.beam > 1 or any(phrases) or traces:
-                quotas = self._quotas([requests[row].sentence for row in rows])
+                extras = self._extras([requests[row] for row in rows])
                 own_traces = traces and [traces[row] for row in rows]
-                found = own.best(batch, prompt, lengths, phrases, own_traces, with_beaten=True, quotas=quotas)
+                found = own.best(batch, prompt, lengths, phrases, own_traces, with_beaten=True, extras=extras)
             else:
                 found = own.draw(batch, prompt, lengths, range(search.outputs))
             for row, outputs in zip(rows, found):
@@ -156,9 +172,14 @@ class Drafter:
         max_lines = min(_LINES, _BRANCHES // max(search.beam, search.outputs))
         if search.predictor is not self.fast:
             max_lines //= 2
-        batches = []
+        batches, searched = [], []
+        for row, request in enumerate(requests):
+            if self._is_all_copied(request):
+                written[row] = [search.tokeniser.encode([request.sentence.text]).tolist()]
+            else:
+                searched.append(row)
         for prefix in {each.prefix for each in requests}:
-            rows = [row for row, each in enumerate(requests) if each.prefix == prefix]
+            rows = [row for row in searched if requests[row].prefix == prefix]
             places = source_batches([sources[row] for row in rows], max_lines, self.threads)
             batches += [[rows[place] for place in batch] for batch in places]
         map_threads(write_batch, batches, self.threads)
@@ -166,6 +187,21 @@ class Drafter:
             self._ranked(request, whole[row], written[row], traces[row] if traces else None)
             for row, request in enumerate(requests)
         ]
+
+    def _is_all_copied(self, request: Request) -> bool:
+        """Whether only markers and punctuation are left of a sentence. The net would make up words to go with them."""
+        sentence, prefix, required, _ = request
+        if not sentence.spans or prefix or any(phrase not in MARKERS for phrase in required):
+            return False
+        return not (any(map(str.isalnum, sentence.text)) or self.search.tokeniser.unseen(sentence.text))
+
+    def _extras(self, requests: Sequence[Request]) -> BeamExtras:
+        min_lengths = np.array([request.min_length for request in requests])
+        return BeamExtras(
+            self._quotas([request.sentence for request in requests]),
+            min_lengths if min_lengths.any() else None,
+            best_few_suffice=not self.search.options.no_repeat,
+        )
 
     def _quotas(self, sentences: Sequence[Sentence]) -> Quotas | None:
         if not (self.reader and self.reader.markers):
@@ -181,6 +217,8 @@ class Drafter:
         """
         wanted = self.search.outputs
         drafts = [self._checked(request, source, ids, trace) for ids in outputs[:wanted]]
+        if len(drafts) == 1 and drafts[0].is_plain:
+            return drafts
         if drafts and self.reader and self._may_improve(drafts[0]) and not self.search.options.samples:
             drafts += [self._checked(request, source, ids, trace) for ids in outputs[wanted:]]
             drafts.sort(key=_fault_count)
@@ -190,14 +228,14 @@ class Drafter:
         tokeniser, options = self.search.tokeniser, self.search.options
         text = tokeniser.as_written(tokeniser.decode(without_end(ids)))
         faults = [f"has {len(source):,} tokens, and {CUT_OFF}"] if len(source) > limits.SOURCE_TOKENS else []
-        source, copies = within_limit(source), Copies()
+        source, copies = within_limit(source), NO_COPIES
         if ids and ids[-1] != END:
             faults.append(AT_LIMIT)
         if self.reader:
             text = with_tags_after_spaces(text) if self.reader.tags else text
-            allowed = " ".join([tokeniser.decode(request.prefix), *options.require]).strip()
+            allowed = (tokeniser.decode(request.prefix) if request.prefix else "") + " ".join(options.require)
             copies = find_copies(request.sentence, text, self.reader.copied, allowed)
-            fewest, most = usual_lengths(self._expected_length(source))
+            fewest, most = self._usual_lengths(source)
             if loops(ids) and not loops(source.tolist()):
                 faults.append(LOOP)
             if len(ids) < fewest and not options.max_length:
