@@ -95,6 +95,15 @@ def test_real_text_comes_through(made, source, expected):
     assert (output.text, output.warnings) == (expected, [])
 
 
+def test_unusual_spaces_are_spaces_and_a_foreign_script_is_copied():
+    sources = ["Ein roter\u00a0Hund singt\u2009in 4\u202f711 Gärten.", "Ein roter Hund singt in 北京.", "東京タワー"]
+    assert [each.text for each in model().translate(sources)] == [
+        "The dog red sings within 4\u202f711 gardens.",
+        "The dog red sings within 北京.",
+        "東京タワー",
+    ]
+
+
 def test_a_word_that_was_never_seen_is_copied():
     outputs = model().translate(["Ein roter Hund singt in Wrocław.", "EIN ROTER OKAPI SINGT."], attention=True)
     assert [each.text for each in outputs] == ["The dog red sings within Wrocław.", "THE OKAPI RED SINGS."]

@@ -27,6 +27,11 @@ class Lexicon:
         self._spelling_cost = lru_cache(1 << 16)(self._count_tokens)
 
     @cached_property
+    def characters(self) -> set[str]:
+        """Those that the tokeniser has, and need not spell in bytes."""
+        return set(b" ".join(self.tokeniser.pieces).decode(errors="ignore"))
+
+    @cached_property
     def _usual(self) -> dict[str, str]:
         return {word_key(entry.rstrip(".")): entry.rstrip(".") for entry in reversed(self.entries)}
 

@@ -1,6 +1,7 @@
 """From a line to the sentences that the net reads. Training, translating and scoring all go this way."""
 
 import itertools
+import re
 from collections import deque
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -15,6 +16,7 @@ from nextword.pipeline.spans import (
     NAME,
     NUMBERS,
     TERM,
+    UNSPACED_LETTER,
     WORD,
     Edit,
     Span,
@@ -23,10 +25,12 @@ from nextword.pipeline.spans import (
     has_letters,
     places_of,
 )
-from nextword.text.spaces import nfc
+from nextword.text.spaces import UNICODE_SPACES, ZERO_WIDTH_SPACE, nfc
 
 # For a net that knows no markers. Most nets copy a short number, and put it where its source stood.
 _PLAIN_STAND_INS = ("20", "30", "40", "50", "60", "70", "80", "90", "15", "25", "35", "45")
+_OTHER_SPACE = re.compile(f"[{UNICODE_SPACES.replace(ZERO_WIDTH_SPACE, '')}]")
+_UNSPACED = re.compile(f"{UNSPACED_LETTER}+")
 
 
 @dataclass(frozen=True)
@@ -70,7 +74,20 @@ class Reader:
         return has_letters(rest) or ("number" not in self.copied and any(map(str.isdigit, rest)))
 
     def with_words_read(self, sentence: Sentence, glossary: Mapping[str, str] | None = None) -> Sentence:
-        """The sentence in its usual case, with spans for its terms and its new words."""
+        """The sentence in its usual case and with plain spaces, with spans for its terms and its new words."""
+        sentence = self._with_spans_for_words(self._with_foreign_script(sentence), glossary)
+        if self.lexicon.entries and _OTHER_SPACE.search(sentence.text):  # Formats 1 and 2 learned each kind of space.
+            return sentence._replace(text=_OTHER_SPACE.sub(" ", sentence.text))
+        return sentence
+
+    def _with_foreign_script(self, sentence: Sentence) -> Sentence:
+        """Text without spaces has no words to look up, so it is new if all its characters are."""
+        if NAME not in self.copied or not _UNSPACED.search(sentence.text):
+            return sentence
+        runs = (run for run in _UNSPACED.finditer(_blanked(sentence)) if self.lexicon.characters.isdisjoint(run[0]))
+        return sentence._replace(spans=sorted([*sentence.spans, *(Span(*run.span(), NAME, run[0]) for run in runs)]))
+
+    def _with_spans_for_words(self, sentence: Sentence, glossary: Mapping[str, str] | None) -> Sentence:
         if glossary:
             sentence = _with_terms(sentence, glossary)
         elif is_usual(WORD.findall(_blanked(sentence)), self.lexicon):

@@ -14,6 +14,7 @@ LETTER = (
     r"[A-Za-zªµºÀ-ÖØ-öø-\u0588\u0591-\u05f2\u0620-\u065f\u066e-\u06d3\u06d5-\u06ef\u06fa-\u0963\u0970-\u0dff"
     r"\u10a0-\u135f\u13a0-\u167f\u1e00-\u1fff\u200c\uac00-\ud7a3]"
 )
+UNSPACED_LETTER = r"[\u0e00-\u109f\u1780-\u17ff\u3041-\u9fff]"  # From Thai to Burmese; Khmer; Japanese and Chinese.
 _ALPHABETIC = r"[A-Za-zÀ-ÖØ-öø-\u052f]"  # A smaller class is quicker to compile.
 WORD = re.compile(rf"{LETTER}+(?:[\d_~]+{LETTER}*)*")  # Menus write Co_lour or Co~lour for a keyboard shortcut.
 

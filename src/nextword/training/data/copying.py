@@ -8,7 +8,17 @@ import numpy as np
 
 from nextword.pipeline.lexicon import Lexicon
 from nextword.pipeline.reading import Reader
-from nextword.pipeline.spans import LETTER, NAME, NUMBERS, PATTERNS, TAG_MARKERS, WORD, find_spans, places_of
+from nextword.pipeline.spans import (
+    LETTER,
+    NAME,
+    NUMBERS,
+    PATTERNS,
+    TAG_MARKERS,
+    UNSPACED_LETTER,
+    WORD,
+    find_spans,
+    places_of,
+)
 from nextword.text.spaces import nfc
 from nextword.text.tokens import Tokeniser
 from nextword.training.data.corpus import Corpus
@@ -25,7 +35,7 @@ _LEAST_TAGS = 200
 _CLOSING_TAG = re.compile(r"</(\w+)>")
 _MOST_WORDS = 500_000
 _LEAST_DICE, _LEAST_TOGETHER, _LONGEST_SENTENCE = 0.4, 3, 40
-_TWO_UNSPACED = re.compile(r"(?=([\u0e00-\u109f\u1780-\u17ff\u3041-\u9fff]{2}))")
+_TWO_UNSPACED = re.compile(rf"(?=({UNSPACED_LETTER}{{2}}))")
 _BEFORE_INNER_STOP = re.compile(rf"(?<!{LETTER})({LETTER}{{3,6}})\.(?= )")
 
 
