@@ -14,6 +14,8 @@ _CHARACTER_LOSS = 16 * math.log(2)  # Nats, for a character that the model lacks
 _UNKNOWN_BYTES = np.frombuffer(UNKNOWN_WORD.encode(), np.uint8)
 _SHORTFALL_WEIGHT = 18.0  # Nats a token, for each squared logarithm of the expected length over a target's.
 _COPYING_WEIGHT = 36.0  # Nats a token, for the square of how much more like its source a target is than expected.
+_LEAST_SOURCE_GAIN = 1.0  # Nats a token, that knowing the source takes off the loss of a true translation.
+_UNRELATED_WEIGHT = 2.0  # For each nat that is missing from that.
 
 
 def text_perplexities(tokeniser: Tokeniser, scored: Scored) -> Floats:
@@ -53,18 +55,27 @@ def _byte_losses(vocabulary: bytes) -> Floats:
 
 
 def pair_perplexities(model: Translator, sources: list[str], targets: list[str], scored: Scored) -> Floats:
-    """Each token of half a translation is as likely as those of a whole one, and a net that met copied sources in
-    training finds them likeliest of all. So each target is also compared with the model's own translation."""
-    from rapidfuzz.distance.Indel import normalized_similarity
+    """Each token of half a translation is as likely as those of a whole one. A net that was trained on a noisy corpus
+    also finds a copied source very likely, and any fluent target fairly so. Each of those faults is charged for."""
+    from rapidfuzz.distance.Indel import normalized_similarity as similarity
 
     with without_notices():
         translations = [output.text for output in model.translate(sources, beam=1)]
-    losses = -scored.columns.logprob / scored.columns.tokens
-    for at, (source, target, own) in enumerate(zip(sources, targets, translations)):
-        shortfall = math.log((len(own) + 1) / (len(target) + 1))
-        copying = normalized_similarity(target, source) - normalized_similarity(own, source)
-        losses[at] += _SHORTFALL_WEIGHT * max(0, shortfall) ** 2 + _COPYING_WEIGHT * max(0, copying) ** 2
-    return _perplexities(losses)
+        without_source = model.score_pairs([""] * len(targets), targets, False)
+    shortfall = np.log([(len(own) + 1) / (len(target) + 1) for own, target in zip(translations, targets)])
+    rows = zip(sources, targets, translations)
+    copying = np.array([similarity(target, source) - similarity(own, source) for source, target, own in rows])
+    source_gain = _losses(without_source) - _losses(scored)
+    return _perplexities(
+        _losses(scored)
+        + _SHORTFALL_WEIGHT * np.maximum(0, shortfall) ** 2
+        + _COPYING_WEIGHT * np.maximum(0, copying) ** 2
+        + _UNRELATED_WEIGHT * np.maximum(0, _LEAST_SOURCE_GAIN - source_gain)
+    )
+
+
+def _losses(scored: Scored) -> Floats:
+    return -scored.columns.logprob / scored.columns.tokens
 
 
 def _perplexities(losses: Floats) -> Floats:
