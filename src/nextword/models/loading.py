@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TypeVar, Unpack, cast, overload
+from typing import TYPE_CHECKING, TypeVar, Unpack, cast, overload
 
 from nextword.errors import NextwordError, log
 from nextword.models.base import Model
@@ -10,7 +10,6 @@ from nextword.models.decoding import SearchKeywords
 from nextword.models.language_model import LanguageModel
 from nextword.models.mixed import MixedModel, saved_parts
 from nextword.models.neural import NeuralLanguageModel
-from nextword.models.translator import Translator
 from nextword.options import Hardware, HardwareKeywords
 from nextword.storage.folder import CHECKPOINT, MANIFEST, Saved, read_folder
 from nextword.storage.manifest import (
@@ -22,13 +21,16 @@ from nextword.storage.manifest import (
 )
 from nextword.storage.writing import AnyPath
 
+if TYPE_CHECKING:
+    from nextword.models.translator import Translator
+
 Wanted = TypeVar("Wanted", bound=Model)
 
 
 @overload
 def load(
     path: AnyPath, verify: bool = ..., encoding: str = ..., **hardware: Unpack[HardwareKeywords]
-) -> LanguageModel | Translator: ...
+) -> "LanguageModel | Translator": ...
 @overload
 def load(
     path: AnyPath, verify: bool = ..., encoding: str = ..., *, kind: type[Wanted], **hardware: Unpack[HardwareKeywords]
@@ -76,9 +78,11 @@ def _read_model_or_checkpoint(path: Path, verify: bool) -> Saved[Manifest]:
     return read_folder(path, verify)
 
 
-def model_of(saved: Saved[Manifest], hardware: Hardware) -> LanguageModel | Translator:
+def model_of(saved: Saved[Manifest], hardware: Hardware) -> "LanguageModel | Translator":
     """The one place where a kind of manifest leads to a class of model."""
     if isinstance(saved.manifest, TranslatorManifest):
+        from nextword.models.translator import Translator  # Its pipeline's patterns take time to compile.
+
         return Translator(cast(Saved[TranslatorManifest], saved), hardware)
     if isinstance(saved.manifest, NeuralLanguageManifest):
         return NeuralLanguageModel(cast(Saved[NeuralLanguageManifest], saved), hardware)

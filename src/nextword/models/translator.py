@@ -18,9 +18,10 @@ from nextword.models.drafts import CUT_OFF, Draft, Drafter, Request, within_limi
 from nextword.models.inputs import ReadKeywords, as_lines, as_pairs, as_text, take_reading
 from nextword.models.lines import LineWriter, line_scores, notice_warnings
 from nextword.models.neural import NeuralModel
+from nextword.models.readers import unpack_reader
 from nextword.models.results import Output, Results, Score
 from nextword.models.scoring import Scored
-from nextword.models.tokenisers import unpack_reader, unpack_tokeniser
+from nextword.models.tokenisers import unpack_tokeniser
 from nextword.models.unknown import notice_unseen
 from nextword.options import Hardware, check_count
 from nextword.pipeline.lexicon import Lexicon

@@ -30,7 +30,6 @@ from nextword.text.spaces import UNICODE_SPACES, ZERO_WIDTH_SPACE, nfc
 # For a net that knows no markers. Most nets copy a short number, and put it where its source stood.
 _PLAIN_STAND_INS = ("20", "30", "40", "50", "60", "70", "80", "90", "15", "25", "35", "45")
 _OTHER_SPACE = re.compile(f"[{UNICODE_SPACES.replace(ZERO_WIDTH_SPACE, '')}]")
-_UNSPACED = re.compile(f"{UNSPACED_LETTER}+")
 
 
 @dataclass(frozen=True)
@@ -82,10 +81,11 @@ class Reader:
 
     def _with_foreign_script(self, sentence: Sentence) -> Sentence:
         """Text without spaces has no words to look up, so it is new if all its characters are."""
-        if NAME not in self.copied or not _UNSPACED.search(sentence.text):
+        if NAME not in self.copied or max(sentence.text, default="") < "\u0e00":  # Where those scripts begin.
             return sentence
-        runs = (run for run in _UNSPACED.finditer(_blanked(sentence)) if self.lexicon.characters.isdisjoint(run[0]))
-        return sentence._replace(spans=sorted([*sentence.spans, *(Span(*run.span(), NAME, run[0]) for run in runs)]))
+        runs = re.finditer(f"{UNSPACED_LETTER}+", _blanked(sentence))
+        new = [Span(*run.span(), NAME, run[0]) for run in runs if self.lexicon.characters.isdisjoint(run[0])]
+        return sentence._replace(spans=sorted([*sentence.spans, *new]))
 
     def _with_spans_for_words(self, sentence: Sentence, glossary: Mapping[str, str] | None) -> Sentence:
         if glossary:

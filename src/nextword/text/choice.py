@@ -23,9 +23,9 @@ Block = TypeVar("Block")
 _SAMPLE_BLOCKS, _SAMPLE_CHARACTERS, _LINE_CHARACTERS = 32, 200_000, 10_000
 # Chinese is written without spaces, and so are Japanese and the abugidas Thai, Lao, Tibetan, Burmese and Khmer.
 Script = Literal["spaced", "Han", "kana", "abugida"]
-_HAN = re.compile("[\u3400-\u9fff\uf900-\ufaff\U00020000-\U0003ffff]")
-_KANA = re.compile("[\u3040-\u30ff]")
-_ABUGIDAS = re.compile("[\u0e00-\u109f\u1780-\u17ff]")
+_HAN = "[\u3400-\u9fff\uf900-\ufaff\U00020000-\U0003ffff]"
+_KANA = "[\u3040-\u30ff]"
+_ABUGIDAS = "[\u0e00-\u109f\u1780-\u17ff]"
 _LONGEST_WORD: dict[Script, int] = {"spaced": 23, "Han": 5, "kana": 6, "abugida": 10}  # What is longer is a clause.
 
 
@@ -93,7 +93,7 @@ class Profile:
 
 
 def _script_of(text: str, characters: int) -> Script:
-    han, kana, abugida = (len(letters.findall(text)) for letters in (_HAN, _KANA, _ABUGIDAS))
+    han, kana, abugida = (len(re.findall(letters, text)) for letters in (_HAN, _KANA, _ABUGIDAS))
     if 2 * (han + kana + abugida) <= characters:
         return "spaced"
     if abugida > han + kana:

@@ -5,7 +5,8 @@ from dataclasses import asdict
 from typing import Any
 
 from nextword.export.graphs import export
-from nextword.models.tokenisers import pack_reader, pack_tokeniser
+from nextword.models.readers import pack_reader
+from nextword.models.tokenisers import pack_tokeniser
 from nextword.nets.cache import Cache
 from nextword.storage.folder import Saved
 from nextword.storage.history import pack_history

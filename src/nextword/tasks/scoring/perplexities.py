@@ -2,13 +2,16 @@
 
 import math
 from functools import lru_cache
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from nextword.errors import without_notices
 from nextword.models.scoring import Scored
-from nextword.models.translator import Translator
 from nextword.text.tokens import UNKNOWN, UNKNOWN_WORD, Floats, Ids, Tokeniser
+
+if TYPE_CHECKING:
+    from nextword.models.translator import Translator
 
 _CHARACTER_LOSS = 16 * math.log(2)  # Nats, for a character that the model lacks.
 _UNKNOWN_BYTES = np.frombuffer(UNKNOWN_WORD.encode(), np.uint8)
@@ -54,7 +57,7 @@ def _byte_losses(vocabulary: bytes) -> Floats:
     return -np.log(counts / counts.sum())
 
 
-def pair_perplexities(model: Translator, sources: list[str], targets: list[str], scored: Scored) -> Floats:
+def pair_perplexities(model: "Translator", sources: list[str], targets: list[str], scored: Scored) -> Floats:
     """Each token of half a translation is as likely as those of a whole one. A net that was trained on a noisy corpus
     also finds a copied source very likely, and any fluent target fairly so. Each of those faults is charged for."""
     from rapidfuzz.distance.Indel import normalized_similarity as similarity

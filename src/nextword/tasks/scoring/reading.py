@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from nextword.errors import NextwordError
 from nextword.formats.blocks import Block, LineBlock, pair_blocks, text_blocks
@@ -12,10 +13,12 @@ from nextword.formats.pairs import Aligned
 from nextword.models.language_model import LanguageModel
 from nextword.models.loading import load
 from nextword.models.scoring import Scored, passage_of
-from nextword.models.translator import Translator
 from nextword.options import Hardware, Reading
 from nextword.tasks.scoring.perplexities import pair_perplexities, text_perplexities
 from nextword.text.tokens import Floats
+
+if TYPE_CHECKING:
+    from nextword.models.translator import Translator
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -30,7 +33,7 @@ class Scoring:
 
     def open(self, hardware: Hardware) -> "Scorer":
         model = load(self.model, threads=hardware.threads, device=hardware.device)
-        if isinstance(model, Translator):
+        if not isinstance(model, LanguageModel):
             if not (self.start and self.end):
                 raise NextwordError("--no-start and --no-end are for language models.")
         elif self.target:
@@ -43,7 +46,7 @@ class Scoring:
 
 @dataclass(frozen=True)
 class Scorer:
-    model: LanguageModel | Translator
+    model: "LanguageModel | Translator"
     scoring: Scoring
 
     def blocks(self, file: Path) -> Iterator[Block | LineBlock]:
@@ -65,7 +68,7 @@ class Scorer:
 
     def scores(self, file: Path, words: bool, lines_apart: bool = False) -> Iterator[tuple[Block | LineBlock, Scored]]:
         model, blocks = self.model, self.blocks(file)
-        if isinstance(model, Translator):
+        if not isinstance(model, LanguageModel):
             return ((block, model.score_pairs(*_sides(block), words)) for block in blocks)
         passages = (passage_of(block, model.stream, lines_apart) for block in blocks)
         scores = model.score_passages(passages, words, self.scoring.start, self.scoring.end)
@@ -74,7 +77,7 @@ class Scorer:
     def perplexities(self, file: Path) -> Iterator[tuple[Block | LineBlock, Floats]]:
         """As a filter sees them: each line's is its own, whatever came before it."""
         for block, scored in self.scores(file, words=False, lines_apart=True):
-            if isinstance(self.model, Translator):
+            if not isinstance(self.model, LanguageModel):
                 yield block, pair_perplexities(self.model, *_sides(block), scored)
             else:
                 yield block, text_perplexities(self.model.tokeniser, scored)
