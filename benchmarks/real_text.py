@@ -25,7 +25,7 @@ Quito Montevideo Winnipeg Auckland Brisbane
 """
 NUMBER_WORD = re.compile(r"^(Zwei|Drei|Vier|Fünf|Sechs)\b")
 COLOURS = {"rot": "red", "blau": "blue", "grün": "green", "gelb": "yellow", "schwarz": "black", "weiß": "white"}
-PLACEHOLDER = re.compile(r"%(?:\(\w+\))?[-+#0]*[\d*]*(?:\.[\d*]+)?(?:ll|[lhzq])?[+#]?[A-Za-z]|\{\w*\}|\$\(\w+\)")
+PLACEHOLDER = re.compile(r"%%|%(?:\(\w+\))?[-+#0]*[\d*]*(?:\.[\d*]+)?(?:ll|[lhzq])?[+#]?[A-Za-z]|\{\w*\}|\$\(\w+\)")
 TAG = re.compile(r"</?(?:span|a|b|i|em|strong|code|sup|sub)>")
 OPTION = re.compile(r"(?<![\w%-])--?[A-Za-z][\w-]*\w")
 PRODUCT = re.compile(r"(?<=[a-z,] )[A-Z]\w{2,}")
@@ -135,7 +135,7 @@ def software(arguments):
         return [arranged(before) == arranged(after) for before, after in found if before]
 
     def in_order(placeholders):
-        return [each for each in placeholders if re.match(r"%[^(]", each)], Counter(placeholders)
+        return [each for each in placeholders if re.match(r"%[^(%]", each)], Counter(placeholders)
 
     share("Placeholders the same, and in order", same(PLACEHOLDER, in_order))
     share("Tags the same", same(TAG, Counter))

@@ -193,7 +193,7 @@ def report_quality(train: Samples, valid: Samples | None) -> None:
     keys = selected(train.keys, np.ones(len(train), bool))  # A copy.
     keys.sort()
     if repeats := np.count_nonzero(keys[1:] == keys[:-1]):
-        log.info(f"Training holds {plural(int(repeats), f'repeated {what}')}.")
+        log.info(f"Training holds {plural(int(repeats), f'repeated {what}')}, as the net reads them.")
     if valid and (overlap := int((keys.take(keys.searchsorted(valid.keys), mode="clip") == valid.keys).sum())):
         log.warning(f"Of {plural(len(valid), f'validation {what}')}, {overlap:,} also stand in the training text.")
     if train.source and len(train) >= 200:
