@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from nextword.errors import NextwordError
+from nextword.models.tokenisers import required_file
 from nextword.pipeline.lexicon import Lexicon
 from nextword.pipeline.reading import Reader
 from nextword.pipeline.spans import TAG_MARKERS
@@ -21,7 +21,5 @@ def pack_reader(reader: Reader | None) -> tuple[Pipeline, dict[str, Any]]:
 
 
 def unpack_reader(entry: Pipeline, files: Mapping[str, Any], tokeniser: Tokeniser) -> Reader:
-    if LEXICON_FILE not in files:
-        raise NextwordError(f"The model is damaged: it lacks the file {LEXICON_FILE}.")
-    entries = bytes(files[LEXICON_FILE]).decode(errors="replace").split()
+    entries = required_file(files, LEXICON_FILE).decode(errors="replace").split()
     return Reader(Lexicon(entries, tokeniser), entry.copied, entry.markers, dict(zip(entry.tags, TAG_MARKERS)))

@@ -11,13 +11,17 @@ from nextword.text.conventions import Conventions
 from nextword.text.tokens import Tokeniser
 
 
+def required_file(files: Mapping[str, Any], name: str) -> bytes:
+    if name not in files:
+        raise NextwordError(f"The model is damaged: it lacks the file {name}.")
+    return bytes(files[name])
+
+
 def pack_tokeniser(tokeniser: Tokeniser, stem: str = "tokens") -> tuple[TokenFile, dict[str, Any]]:
     entry = TokenFile(**asdict(tokeniser.conventions), kind=tokeniser.kind, file=stem + tokeniser.suffix)
     return entry, {entry.file: tokeniser.data}
 
 
 def unpack_tokeniser(entry: TokenFile, files: Mapping[str, Any]) -> Tokeniser:
-    if entry.file not in files:
-        raise NextwordError(f"The model is damaged: it lacks the file {entry.file}.")
     conventions = Conventions(*(getattr(entry, each.name) for each in fields(Conventions)))
-    return TOKENISERS[entry.kind].read(bytes(files[entry.file]), conventions)
+    return TOKENISERS[entry.kind].read(required_file(files, entry.file), conventions)

@@ -15,7 +15,7 @@ from nextword.formats.pairs import Pairs, aligned_lines, pairs_name, read_pairs
 from nextword.metrics.translation import Quality, judge, questions_of
 from nextword.models.decoding import Search, SearchKeywords
 from nextword.models.drafts import CUT_OFF, Draft, Drafter, Request, within_limit
-from nextword.models.inputs import ReadKeywords, as_lines, as_pairs, as_text, take_reading
+from nextword.models.inputs import ReadKeywords, as_lines, as_pairs, as_text, is_list_of_strings, take_reading
 from nextword.models.lines import LineWriter, line_scores, notice_warnings
 from nextword.models.neural import NeuralModel
 from nextword.models.readers import unpack_reader
@@ -258,8 +258,8 @@ def _tags_in_tokens(tokeniser: Tokeniser) -> dict[str, str]:
 
 def _texts(sources: Text) -> list[str]:
     """Strings keep their line breaks."""
-    strings: Any = [sources] if isinstance(sources, str) else sources
-    if not (isinstance(strings, list | tuple) and all(isinstance(each, str) for each in strings)):
+    strings: Text = [sources] if isinstance(sources, str) else sources
+    if not is_list_of_strings(strings):
         return as_lines(sources)
     join_lines(list(strings))  # Refuses what is too long, or is not Unicode.
     return [each.removeprefix("\ufeff") for each in strings]

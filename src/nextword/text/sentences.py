@@ -10,11 +10,11 @@ _PARAGRAPH_CHARACTERS = 20_000  # A longer paragraph is split in parts, so that 
 _HYPHENATED = re.compile(r"\w-")
 
 
-def split_sentences(paragraph: str, language: str = "en") -> list[str]:
-    """The language gives the abbreviations. Every script's full stops end a sentence, whatever it is."""
+def split_sentences(paragraph: str) -> list[str]:
+    """Every script's full stops end a sentence, but only English abbreviations are known."""
     import sentencex
 
-    sentences = (sentence.strip(SPACE) for sentence in sentencex.segment(language, paragraph))
+    sentences = (sentence.strip(SPACE) for sentence in sentencex.segment("en", paragraph))
     return [sentence for sentence in sentences if sentence]
 
 

@@ -5,12 +5,13 @@ from dataclasses import dataclass, replace
 from typing import Any, cast
 
 from nextword.errors import NextwordError, log
+from nextword.models.base import Model
 from nextword.models.loading import model_of
 from nextword.models.neural import NeuralModel
 from nextword.models.translator import Translator
 from nextword.options import Hardware, TrainOptions
 from nextword.pipeline.spans import MARKERS, NAME, PATTERNS, TAG_MARKERS
-from nextword.storage.manifest import CacheSettings, NeuralLanguageManifest, TranslatorManifest
+from nextword.storage.manifest import CacheSettings, Manifest, NeuralLanguageManifest, TranslatorManifest
 from nextword.text.choice import Profile
 from nextword.text.tokens import Tokeniser
 from nextword.training.checkpoints import StoppedRun, recorded_options
@@ -48,19 +49,25 @@ class Job:
         return "from_model" in self.recorded_options
 
     @property
+    def _manifest_before(self) -> Manifest | None:
+        """That of the model which the run goes on from."""
+        before = self.stopped.saved if self.stopped else self.parent
+        return before.manifest if before else None
+
+    @property
     def reads_by_pipeline(self) -> bool:
         """A net of format 1 or 2 was trained on lines as they stand, and goes on so."""
-        before = self.stopped.saved if self.stopped else self.parent
-        return not (before and isinstance(before.manifest, TranslatorManifest) and not before.manifest.pipeline)
+        before = self._manifest_before
+        return not isinstance(before, TranslatorManifest) or bool(before.pipeline)
 
     @property
     def inherited_cache(self) -> CacheSettings | None:
         """The parent's, which checkpoints pass on."""
-        before = self.stopped.saved if self.stopped else self.parent
-        if not (before and isinstance(before.manifest, NeuralLanguageManifest) and before.manifest.cache):
+        before = self._manifest_before
+        if not (isinstance(before, NeuralLanguageManifest) and before.cache):
             return None
-        tokens = before.manifest.cache.tokens if self.options.cache is None else self.options.cache
-        return replace(before.manifest.cache, tokens=tokens) if tokens and self.options.stream else None
+        tokens = before.cache.tokens if self.options.cache is None else self.options.cache
+        return replace(before.cache, tokens=tokens) if tokens and self.options.stream else None
 
     @property
     def seconds_before(self) -> float:
@@ -86,9 +93,11 @@ def prepare_job(
     if any(each != digests for each in team.all_gather(digests)):
         raise NextwordError("The workers have different data. Give each the whole of it: they share it out themselves.")
     recorded = recorded_options(options)
+    before: Model | None = parent
     if stopped:
         stopped.check_data(digests)
-        given, recorded = model_of(stopped.saved, Hardware()).tokenisers, stopped.checkpoint.options | recorded
+        before = model_of(stopped.saved, Hardware())
+        given, recorded = before.tokenisers, stopped.checkpoint.options | recorded
     elif parent:
         given = extended_tokenisers(parent.tokenisers, corpus, options)
     else:
@@ -98,7 +107,6 @@ def prepare_job(
     tokenisers = team.broadcast(given or new_tokenisers(corpus, profiles, options) if team.is_leader else [])
     preparer = None
     if corpus.sides == 2:
-        before = model_of(stopped.saved, Hardware()) if stopped else parent
         if not given:
             tokenisers = _with_markers(tokenisers, profiles)
         preparer = _preparer(corpus, tokenisers, profiles, options, cast(Translator | None, before), bool(stopped))

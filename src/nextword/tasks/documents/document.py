@@ -12,6 +12,7 @@ from nextword import limits
 from nextword.errors import NextwordError, log, plural, without_notices
 from nextword.formats.chunks import batched, decode_exactly, join_lines
 from nextword.formats.files import AnyPath, TextFile, with_defaults
+from nextword.options import flag
 from nextword.tasks.documents.translation import Fault, LineWarning, Translated, Translation
 
 if TYPE_CHECKING:
@@ -99,7 +100,7 @@ def translate_document(
 def refuse_options_for_lines(options: Mapping[str, object]) -> None:
     if name := next((name for name in _FOR_LINES if options.get(name)), None):
         raise NextwordError(
-            f"--{name.replace('_', '-')} is for lines, and a document has no place for it. "
+            f"{flag(name)} is for lines, and a document has no place for it. "
             "To translate a file as plain lines, give --format txt."
         )
 

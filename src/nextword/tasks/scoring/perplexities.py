@@ -68,9 +68,10 @@ def pair_perplexities(model: "Translator", sources: list[str], targets: list[str
     shortfall = np.log([(len(own) + 1) / (len(target) + 1) for own, target in zip(translations, targets)])
     rows = zip(sources, targets, translations)
     copying = np.array([similarity(target, source) - similarity(own, source) for source, target, own in rows])
-    source_gain = _losses(without_source) - _losses(scored)
+    losses = _losses(scored)
+    source_gain = _losses(without_source) - losses
     return _perplexities(
-        _losses(scored)
+        losses
         + _SHORTFALL_WEIGHT * np.maximum(0, shortfall) ** 2
         + _COPYING_WEIGHT * np.maximum(0, copying) ** 2
         + _UNRELATED_WEIGHT * np.maximum(0, _LEAST_SOURCE_GAIN - source_gain)
